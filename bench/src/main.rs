@@ -1,0 +1,35 @@
+//! Times Backspool beside its peers in one run, and prints a Markdown table. `scripts/bench` runs it.
+
+mod conversations;
+mod corpus;
+mod engine;
+mod measure;
+mod server;
+
+use anyhow::Result;
+
+use crate::corpus::Corpus;
+
+type Benchmark = fn(&mut Corpus) -> Result<()>;
+
+const BENCHMARKS: &[(&str, Benchmark)] = &[
+    ("engine/append", engine::append),
+    ("engine/edit", engine::edit),
+    ("engine/size", engine::size),
+    ("engine/history", engine::history),
+    ("conversations/versions", conversations::versions),
+    ("conversations/save", conversations::save),
+    ("conversations/clients", conversations::clients),
+];
+
+/// Arguments pick benchmarks by the start of their names.
+fn main() -> Result<()> {
+    let wanted: Vec<String> = std::env::args().skip(1).collect();
+    println!("| Measure | Backspool | Compared with | Ratio | Target |\n|---|--:|---|--:|---|");
+    for (name, benchmark) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|prefix| name.starts_with(prefix)) {
+            benchmark(&mut Corpus::load()?)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,35 @@
+use backspool::Checkpoint;
+use backspool::summary::CheckpointSummary;
+
+use crate::failure::Outcome;
+use crate::invocation::Invocation;
+use crate::output::Output;
+use crate::render;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List every checkpoint, not only the versions
+    #[arg(short, long)]
+    all: bool,
+    /// List only the newest N
+    #[arg(short = 'n', long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+impl Args {
+    pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
+        let thread = cli.thread()?;
+        let info = thread.info()?;
+        let listed: Box<dyn Iterator<Item = backspool::Result<Checkpoint>>> =
+            match self.all || info.versions == 0 {
+                true => Box::new(thread.checkpoints()),
+                false => Box::new(thread.versions()),
+            };
+        let listed = listed.take(self.limit.unwrap_or(usize::MAX));
+        let mut summaries = listed.map(|found| Ok(CheckpointSummary::new(&found?, &info)));
+        match out.json {
+            true => out.json(&summaries.collect::<Outcome<Vec<_>>>()?),
+            false => summaries.try_for_each(|summary| render::log_line(out, &summary?)),
+        }
+    }
+}

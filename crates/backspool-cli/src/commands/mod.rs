@@ -1,0 +1,85 @@
+//! One file a command.
+
+use crate::failure::Outcome;
+use crate::invocation::Invocation;
+use crate::output::Output;
+
+mod completions;
+mod diff;
+mod drop;
+mod fork;
+mod gc;
+mod log;
+mod prune;
+mod restore;
+mod rm;
+mod save;
+mod serve;
+mod show;
+mod status;
+mod threads;
+mod token;
+mod undo;
+mod verify;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Save a version
+    Save(save::Args),
+    /// List versions, newest first
+    Log(log::Args),
+    /// Print a state, or one slot of it
+    Show(show::Args),
+    /// Compare two states
+    Diff(diff::Args),
+    /// Go back to a checkpoint
+    Restore(restore::Args),
+    /// Take back the last restore
+    Undo,
+    /// Start a new thread from a checkpoint
+    Fork(fork::Args),
+    /// List threads
+    Threads,
+    /// Say where the store is and what it holds
+    Status,
+    /// Delete a version
+    Rm(rm::Args),
+    /// Delete a thread with all its checkpoints
+    Drop(drop::Args),
+    /// Remove old checkpoints by a retention policy
+    Prune(prune::Args),
+    /// Apply stored policies, and free the space that nothing uses
+    Gc,
+    /// Check every byte of the store
+    Verify,
+    /// Serve the HTTP API
+    Serve(serve::Args),
+    /// Print the owner's token, or manage users' tokens
+    Token(token::Args),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
+}
+
+impl Command {
+    pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
+        match self {
+            Self::Save(args) => args.run(cli, out),
+            Self::Log(args) => args.run(cli, out),
+            Self::Show(args) => args.run(cli, out),
+            Self::Diff(args) => args.run(cli, out),
+            Self::Restore(args) => args.run(cli, out),
+            Self::Undo => undo::run(cli, out),
+            Self::Fork(args) => args.run(cli, out),
+            Self::Threads => threads::run(cli, out),
+            Self::Status => status::run(cli, out),
+            Self::Rm(args) => args.run(cli, out),
+            Self::Drop(args) => args.run(cli, out),
+            Self::Prune(args) => args.run(cli, out),
+            Self::Gc => gc::run(cli, out),
+            Self::Verify => verify::run(cli, out),
+            Self::Serve(args) => args.run(cli, out),
+            Self::Token(args) => args.run(cli, out),
+            Self::Completions(args) => args.run(out),
+        }
+    }
+}

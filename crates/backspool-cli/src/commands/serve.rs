@@ -1,0 +1,76 @@
+use std::io::IsTerminal;
+
+use backspool::tokens::Tokens;
+use backspool_server::{Config, Origin, Server};
+use serde_json::json;
+
+use crate::failure::{Failure, Outcome};
+use crate::invocation::Invocation;
+use crate::output::{BOLD, Output, one_line};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The address to listen on, or only a port. Port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:8000")]
+    listen: String,
+    /// Let requests with no token act as the user "guest"
+    #[arg(long)]
+    guest: bool,
+    /// Let pages from this site call the API (repeatable)
+    #[arg(long, value_name = "URL")]
+    allow_origin: Vec<Origin>,
+    /// Answer to this host name too, as behind a proxy (repeatable)
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+}
+
+impl Args {
+    pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
+        let store = cli.open_or_create()?;
+        let token = Tokens::of(&store).owner()?;
+        let bound = match self.listen.trim_start_matches(':').parse::<u16>() {
+            Ok(port) => Server::bind(("127.0.0.1", port)),
+            Err(_) => Server::bind(&self.listen),
+        };
+        let server = bound.map_err(|error| {
+            let failure = Failure::new(format!("cannot listen on {}: {error}", self.listen));
+            failure.hint("choose another address with --listen, such as 127.0.0.1:8001")
+        })?;
+        let (address, location) = (server.address()?, cli.location()?);
+        let (url, location) = (format!("http://{address}"), location.to_string_lossy());
+
+        if out.json {
+            writeln!(out, "{}", json!({"url": url, "store": location}))?;
+        } else {
+            writeln!(out, "Serving {} at {BOLD}{url}{BOLD:#}", one_line(&location))?;
+            // Output that goes anywhere else is likely to be kept as a log.
+            match std::io::stdout().is_terminal() {
+                true => writeln!(out, "Sign in: {url}/?token={token}")?,
+                false => writeln!(
+                    out,
+                    "Sign in: {url}/?token=TOKEN, where {} prints TOKEN",
+                    cli.command("token")
+                )?,
+            }
+            if self.guest && !address.ip().is_loopback() {
+                writeln!(
+                    out,
+                    "Anyone who can reach this address can read and change the guest's threads."
+                )?;
+            }
+        }
+        out.flush()?;
+
+        let logs = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false);
+        match std::io::stderr().is_terminal() {
+            true => logs.init(),
+            false => logs.json().flatten_event(true).log_internal_errors(false).init(),
+        }
+        let config = Config {
+            guest: self.guest,
+            allowed_origins: self.allow_origin,
+            allowed_hosts: self.allow_host,
+        };
+        Ok(server.run(store, config)?)
+    }
+}

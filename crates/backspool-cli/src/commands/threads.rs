@@ -1,0 +1,40 @@
+use backspool::summary::ThreadSummary;
+
+use crate::failure::Outcome;
+use crate::invocation::Invocation;
+use crate::output::{BOLD, Output, local_time, one_line};
+
+/// Lists every user's threads, or those of `--user`.
+pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
+    let store = cli.open()?;
+    let mut threads = match cli.user {
+        Some(_) => cli.owner_in(&store)?.threads().collect::<Result<Vec<_>, _>>()?,
+        None => store.threads().collect::<Result<_, _>>()?,
+    };
+    threads.sort_by_key(|info| std::cmp::Reverse(info.updated_at));
+    if out.json {
+        return out.json(&threads.iter().map(ThreadSummary::from).collect::<Vec<_>>());
+    }
+    if threads.is_empty() {
+        return writeln!(
+            out,
+            "No threads yet. `backspool save` starts one for the current folder."
+        );
+    }
+    let width =
+        threads.iter().map(|info| info.owner.chars().count()).fold("USER".len(), usize::max);
+    writeln!(
+        out,
+        "{BOLD}{:19}  {:12}  VERSIONS  CHECKPOINTS  {:width$}  NAME{BOLD:#}",
+        "UPDATED", "KIND", "USER"
+    )?;
+    threads.iter().try_for_each(|info| {
+        let (time, kind, name) =
+            (local_time(info.updated_at), info.kind.to_string(), one_line(&info.name));
+        writeln!(
+            out,
+            "{time}  {kind:12}  {:8}  {:11}  {:width$}  {name}",
+            info.versions, info.checkpoints, info.owner
+        )
+    })
+}

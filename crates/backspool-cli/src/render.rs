@@ -1,0 +1,129 @@
+//! Checkpoints, items and differences, as people read them.
+
+use backspool::Checkpoint;
+use backspool::compare::{Comparison, Difference, SlotDiff, Words};
+use backspool::contents::Shown;
+use backspool::summary::CheckpointSummary;
+use serde::Deserialize;
+
+use crate::failure::Outcome;
+use crate::output::{BOLD, CYAN, DIM, GREEN, Output, RED, YELLOW, local_time, one_line, safe};
+
+/// How many characters of unchanged text are shown on each side of a change.
+const CONTEXT: usize = 80;
+
+/// `v3` for a version, and otherwise the short id.
+pub fn name(checkpoint: &Checkpoint) -> String {
+    checkpoint
+        .version()
+        .map_or_else(|| checkpoint.id().short(), |version| format!("v{}", version.number))
+}
+
+/// One line of `log`.
+pub fn log_line(out: &mut Output, summary: &CheckpointSummary) -> Outcome {
+    write!(
+        out,
+        "{YELLOW}{}{YELLOW:#}  {DIM}{}{DIM:#}  ",
+        &summary.id[..8],
+        local_time(summary.created_at)
+    )?;
+    match (summary.version, &summary.source) {
+        (Some(number), _) => write!(out, "{BOLD}v{number}{BOLD:#}")?,
+        (None, Some(source)) if summary.reason == "fork" => {
+            write!(out, "fork of {}", &source[..8])?
+        }
+        (None, Some(source)) => write!(out, "{} to {}", summary.reason, &source[..8])?,
+        (None, None) => write!(out, "{}", one_line(&summary.reason))?,
+    }
+    if let Some(title) = summary.title.as_deref().filter(|title| !title.is_empty()) {
+        write!(out, " {}", one_line(title))?;
+    }
+    summary.step.map_or(Ok(()), |step| write!(out, "  step {step}"))?;
+    summary.metrics.iter().try_for_each(|(name, value)| write!(out, "  {name}={value}"))?;
+    let marks = [(summary.active, "active"), (summary.head, "head")];
+    marks
+        .iter()
+        .filter(|(set, _)| *set)
+        .try_for_each(|(_, mark)| write!(out, " {GREEN}({mark}){GREEN:#}"))?;
+    writeln!(out)
+}
+
+/// A message as "role: content"; any other item as it is.
+pub fn item(item: &Shown) -> String {
+    #[derive(Deserialize)]
+    struct Message {
+        role: String,
+        content: String,
+    }
+    let text = match item {
+        Shown::Json(json) => match serde_json::from_str(json.get()) {
+            Ok(Message { role, content }) => format!("{role}: {content}"),
+            Err(_) => json.get().to_owned(),
+        },
+        Shown::Text(text) => text.clone(),
+        Shown::Binary { hex } => format!("({} bytes)", hex.len() / 2),
+    };
+    safe(&text).into_owned()
+}
+
+pub fn heading(out: &mut Output, slot: &str) -> Outcome {
+    writeln!(out, "{CYAN}{BOLD}== {} =={BOLD:#}", one_line(slot))
+}
+
+pub fn comparison(out: &mut Output, comparison: &Comparison) -> Outcome {
+    match out.json {
+        true => out.json(comparison),
+        false => comparison.slots.iter().try_for_each(|slot| slot_diff(out, slot)),
+    }
+}
+
+fn slot_diff(out: &mut Output, SlotDiff { slot, difference }: &SlotDiff) -> Outcome {
+    heading(out, slot)?;
+    match difference {
+        Difference::Words(stretches) => words(out, stretches),
+        Difference::Items(changes) => changes.iter().try_for_each(|change| {
+            writeln!(out, "{DIM}@ {}{DIM:#}", change.new_start + 1)?;
+            // If only fields that `item` leaves out have changed, the whole JSON must show.
+            let alike = change.removed.iter().map(item).eq(change.added.iter().map(item));
+            for (items, sign, style) in [(&change.removed, '-', RED), (&change.added, '+', GREEN)] {
+                for shown in items {
+                    let text = match shown {
+                        Shown::Json(json) if alike => safe(json.get()).into_owned(),
+                        _ => item(shown),
+                    };
+                    text.split('\n')
+                        .try_for_each(|line| writeln!(out, "{style}{sign} {line}{style:#}"))?;
+                }
+            }
+            Ok(())
+        }),
+    }
+}
+
+/// In the notation of `git diff --word-diff`.
+fn words(out: &mut Output, stretches: &[Words]) -> Outcome {
+    for (index, stretch) in stretches.iter().enumerate() {
+        match stretch {
+            Words::Removed(text) => write!(out, "{RED}[-{}-]{RED:#}", safe(text))?,
+            Words::Added(text) => write!(out, "{GREEN}{{+{}+}}{GREEN:#}", safe(text))?,
+            Words::Same(text) => {
+                let after_change = if index == 0 { 0 } else { text.floor_char_boundary(CONTEXT) };
+                let before_change = match index + 1 == stretches.len() {
+                    true => text.len(),
+                    false => text.floor_char_boundary(text.len().saturating_sub(CONTEXT)),
+                };
+                if after_change + CONTEXT >= before_change {
+                    write!(out, "{}", safe(text))?;
+                } else {
+                    let (first, last) = (safe(&text[..after_change]), safe(&text[before_change..]));
+                    write!(
+                        out,
+                        "{first}{DIM}{}…\n{DIM:#}{last}",
+                        if index == 0 { "" } else { "\n" }
+                    )?;
+                }
+            }
+        }
+    }
+    writeln!(out)
+}

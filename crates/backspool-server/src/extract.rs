@@ -1,0 +1,70 @@
+//! Axum's extractors, with this API's errors and limits.
+
+use std::time::Duration;
+
+use axum::body::Bytes;
+use axum::extract::{self, FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use axum::http::{StatusCode, header};
+use serde::de::DeserializeOwned;
+
+use crate::MAX_BODY;
+use crate::error::{ApiError, ApiResult};
+
+/// How long a client may take to send a body.
+const BODY_TIME: Duration = Duration::from_secs(120);
+
+/// A request's body, not yet parsed: parsing a large one belongs on a worker thread.
+pub struct Body(Bytes);
+
+pub struct Query<T>(pub T);
+
+pub struct Path<T>(pub T);
+
+impl Body {
+    /// The content type is not consulted. The check on origins is what keeps other sites out.
+    pub fn parse<T: DeserializeOwned>(&self) -> ApiResult<T> {
+        let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0);
+        serde_json::from_slice(json)
+            .map_err(|error| ApiError::invalid(format!("Bad body: {error}")))
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
+        let too_large = || {
+            let detail = format!("The body is over the limit of {} MiB", MAX_BODY >> 20);
+            ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
+        };
+        let declared = request.headers().get(header::CONTENT_LENGTH);
+        if declared.and_then(|len| len.to_str().ok()?.parse::<usize>().ok()) > Some(MAX_BODY) {
+            return Err(too_large());
+        }
+        match tokio::time::timeout(BODY_TIME, Bytes::from_request(request, state)).await {
+            Ok(Ok(bytes)) => Ok(Self(bytes)),
+            Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
+            Ok(Err(error)) => Err(ApiError::new(error.status(), error.body_text())),
+            Err(_) => Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "The body came too slowly")),
+        }
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequestParts<S> for Query<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> ApiResult<Self> {
+        let query = extract::Query::try_from_uri(&parts.uri);
+        query.map(|query| Self(query.0)).map_err(|error| ApiError::invalid(error.body_text()))
+    }
+}
+
+impl<S: Send + Sync, T: DeserializeOwned + Send> FromRequestParts<S> for Path<T> {
+    type Rejection = ApiError;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
+        let path = extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0)).map_err(|error| ApiError::invalid(error.body_text()))
+    }
+}

@@ -1,0 +1,51 @@
+//! Backspool's HTTP API. Handlers parse, call the library and reply: the rules live there.
+
+mod auth;
+mod error;
+mod extract;
+mod guard;
+mod logging;
+mod routes;
+mod server;
+
+use std::sync::Arc;
+
+use axum::extract::DefaultBodyLimit;
+use axum::{Router, middleware};
+use backspool::Store;
+use tower_http::catch_panic::CatchPanicLayer;
+
+pub use crate::guard::Origin;
+pub use crate::server::Server;
+
+/// The most bytes in a request's body.
+pub const MAX_BODY: usize = 64 << 20;
+
+/// Whom a server lets in, beyond those who call it directly with a token.
+#[derive(Clone, Debug, Default)]
+pub struct Config {
+    /// Lets a request with no token act as the user `guest`, on the guest routes only.
+    pub guest: bool,
+    /// Other sites whose pages may call it.
+    pub allowed_origins: Vec<Origin>,
+    /// Names, besides `localhost` and IP addresses, that it answers to.
+    pub allowed_hosts: Vec<String>,
+}
+
+#[derive(Clone)]
+struct App {
+    store: Store,
+    config: Arc<Config>,
+}
+
+/// The whole API, for serving or for mounting in another application.
+pub fn router(store: Store, config: Config) -> Router {
+    let app = App { store, config: Arc::new(config) };
+    routes::all(&app)
+        .layer(DefaultBodyLimit::max(MAX_BODY))
+        .layer(CatchPanicLayer::custom(|_| error::panicked()))
+        .layer(guard::cors(&app.config))
+        .layer(middleware::from_fn_with_state(app.clone(), guard::check))
+        .layer(middleware::from_fn(logging::log_request))
+        .with_state(app)
+}

@@ -1,0 +1,51 @@
+//! Every route, grouped by who may call it.
+
+mod context;
+mod history;
+mod openapi;
+mod service;
+mod target;
+mod threads;
+mod versions;
+
+use std::sync::Arc;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json, Router, middleware};
+use serde::Serialize;
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use crate::error::{ApiError, ApiResult, blocking};
+use crate::{App, auth};
+
+pub fn all(app: &App) -> Router<App> {
+    let for_anyone =
+        OpenApiRouter::new().routes(routes!(service::health)).routes(routes!(service::sign_in));
+    let for_guests = OpenApiRouter::new()
+        .merge(context::routes())
+        .merge(versions::routes())
+        .route_layer(middleware::from_fn_with_state(app.clone(), auth::allow_guest));
+    let for_users = OpenApiRouter::new()
+        .merge(threads::routes())
+        .merge(history::routes())
+        .routes(routes!(service::create_token))
+        .routes(routes!(openapi::describe))
+        .route_layer(middleware::from_fn_with_state(app.clone(), auth::require_token));
+
+    let (router, paths) = for_anyone.merge(for_guests).merge(for_users).split_for_parts();
+    router
+        .layer(Extension(Arc::new(openapi::complete(paths))))
+        .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "No such route: see /openapi.json"))
+        .method_not_allowed_fallback(async || {
+            ApiError::new(StatusCode::METHOD_NOT_ALLOWED, "This route does not take that method")
+        })
+}
+
+/// Does a request's work, and writes its JSON, on a worker thread.
+async fn reply<T: Serialize>(
+    work: impl FnOnce() -> ApiResult<T> + Send + 'static,
+) -> ApiResult<Response> {
+    blocking(|| Ok(Json(work()?).into_response())).await
+}

@@ -1,0 +1,97 @@
+//! `/v1/threads`: listing, reading and deleting threads of any kind.
+
+use std::collections::BTreeMap;
+
+use axum::response::Response;
+use backspool::contents::Contents;
+use backspool::summary::ThreadSummary;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::reply;
+use super::target::{Page, Paging, Target, ThreadPath};
+use crate::App;
+use crate::auth::{ActingAs, UserQuery};
+use crate::error::ApiResult;
+use crate::extract::Query;
+
+pub fn routes() -> OpenApiRouter<App> {
+    OpenApiRouter::new().routes(routes!(list_threads)).routes(routes!(get_thread, delete_thread))
+}
+
+/// Lists a user's threads by name.
+#[utoipa::path(
+    get, path = "/v1/threads", tag = "threads",
+    params(UserQuery, Paging), responses((status = OK, body = Page<ThreadSummary>))
+)]
+async fn list_threads(
+    ActingAs(owner): ActingAs,
+    Query(paging): Query<Paging>,
+) -> ApiResult<Response> {
+    reply(move || {
+        let threads = owner.threads_after(paging.cursor.as_deref().unwrap_or(""));
+        paging.page(threads.map(|info| Ok(ThreadSummary::from(&info?))), |last| last.name.clone())
+    })
+    .await
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct At {
+    /// A version (`v3`), `latest`, or a checkpoint's id. The default is the present state.
+    pub at: Option<String>,
+}
+
+/// A thread's state, with one member for each slot.
+#[derive(Serialize, ToSchema)]
+struct ThreadState {
+    thread: ThreadSummary,
+    /// The id of the checkpoint that was read.
+    checkpoint: Option<String>,
+    #[serde(flatten)]
+    #[schema(value_type = BTreeMap<String, Value>)]
+    slots: BTreeMap<String, Contents>,
+}
+
+/// Reads a thread's state.
+#[utoipa::path(
+    get, path = "/v1/threads/{name}", tag = "threads",
+    params(ThreadPath, UserQuery, At), responses((status = OK, body = ThreadState))
+)]
+async fn get_thread(target: Target, Query(At { at }): Query<At>) -> ApiResult<Response> {
+    let read = move |thread: backspool::Thread| {
+        let info = thread.info()?;
+        let chosen = at.map(|at| thread.get(&at)).transpose()?;
+        Ok(thread.read_head(|head| {
+            let shown = chosen.as_ref().or(head);
+            let slots = shown.map(|shown| Contents::read_all(info.kind, shown)).transpose()?;
+            let checkpoint = shown.map(|shown| shown.id().to_string());
+            let state = ThreadState {
+                thread: (&info).into(),
+                checkpoint,
+                slots: slots.unwrap_or_default(),
+            };
+            Ok((state, head.map(backspool::Checkpoint::id)))
+        })?)
+    };
+    target.reply(read).await
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Deleted {
+    /// Always `deleted`.
+    status: &'static str,
+}
+
+pub const DELETED: Deleted = Deleted { status: "deleted" };
+
+/// Deletes a thread, with every checkpoint.
+#[utoipa::path(
+    delete, path = "/v1/threads/{name}", tag = "threads",
+    params(ThreadPath, UserQuery), responses((status = OK, body = Deleted))
+)]
+async fn delete_thread(target: Target) -> ApiResult<Response> {
+    target.reply(|thread| Ok(thread.delete().map(|()| (DELETED, None))?)).await
+}

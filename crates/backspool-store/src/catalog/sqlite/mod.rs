@@ -1,0 +1,109 @@
+//! The catalog of a folder store: one SQLite file.
+
+mod connection;
+mod group_commit;
+mod mount;
+mod statements;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, ErrorCode};
+
+use self::group_commit::GroupCommit;
+use super::{Batch, Catalog, Outcome, Row, Scan};
+use crate::{Error, ErrorKind, Options, Result};
+
+/// Connections beyond these are closed after use.
+const MAX_IDLE_CONNECTIONS: usize = 16;
+
+/// A [`Catalog`] in an SQLite file, which any number of processes may share.
+pub struct SqliteCatalog {
+    path: PathBuf,
+    options: Options,
+    /// A stack, so that a lone caller always gets the connection whose page cache is warm.
+    idle: Mutex<Vec<Connection>>,
+    commits: GroupCommit,
+}
+
+impl SqliteCatalog {
+    /// Opens the file, creating it if there is none.
+    pub fn open(path: &Path, options: &Options) -> Result<Self> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let networked = mount::is_networked(folder)? || options.network_file_system;
+        if !path.try_exists().map_err(|error| Error::io("look for", path, error))? {
+            connection::create(path, networked)?;
+        }
+        let catalog = Self {
+            path: path.to_owned(),
+            options: options.clone(),
+            idle: Mutex::default(),
+            commits: GroupCommit::default(),
+        };
+        crate::format::check_readable(catalog.format()?).map_err(|e| e.context(path.display()))?;
+        if networked {
+            // Never the other way: the host that serves the folder sees it as a local disk.
+            catalog.with_connection(|connection| connection::use_rollback_journal(connection))?;
+        }
+        Ok(catalog)
+    }
+
+    fn with_connection<T>(
+        &self,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T> {
+        let idle = self.idle.lock().pop();
+        let mut connection = match idle {
+            Some(connection) => connection,
+            None => connection::open(&self.path, self.options.busy_timeout)
+                .map_err(|error| explain(&self.path, &error))?,
+        };
+        // A connection that failed is dropped, which rolls back whatever it had begun.
+        let result = work(&mut connection).map_err(|error| explain(&self.path, &error))?;
+        let mut idle = self.idle.lock();
+        if idle.len() < MAX_IDLE_CONNECTIONS {
+            idle.push(connection);
+        }
+        Ok(result)
+    }
+}
+
+impl Catalog for SqliteCatalog {
+    fn format(&self) -> Result<u32> {
+        self.with_connection(|connection| statements::format(connection))
+    }
+
+    fn read(&self, scans: &[Scan]) -> Result<Vec<Vec<Row>>> {
+        self.with_connection(|connection| statements::read(connection, scans))
+    }
+
+    fn apply(&self, batch: Arc<Batch>) -> Result<Outcome> {
+        self.commits.submit(batch, |group| {
+            self.with_connection(|connection| statements::apply(connection, group))
+        })
+    }
+
+    fn compact(&self) -> Result<()> {
+        self.with_connection(|connection| statements::compact(connection))
+    }
+
+    fn size(&self) -> Result<u64> {
+        self.with_connection(|connection| statements::size(connection))
+    }
+}
+
+fn explain(path: &Path, error: &rusqlite::Error) -> Error {
+    use rusqlite::Error::{FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType};
+    let kind = match (error, error.sqlite_error_code()) {
+        (_, Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked)) => ErrorKind::Busy,
+        (_, Some(ErrorCode::DiskFull)) => ErrorKind::Full,
+        (_, Some(ErrorCode::TooBig)) => ErrorKind::Invalid,
+        (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
+        | (InvalidColumnType(..) | FromSqlConversionFailure(..) | IntegralValueOutOfRange(..), _) => {
+            ErrorKind::Damaged
+        }
+        _ => ErrorKind::Io,
+    };
+    Error::new(kind, format!("{}: {error}", path.display()))
+}

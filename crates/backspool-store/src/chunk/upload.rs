@@ -1,0 +1,160 @@
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
+use bytes::Bytes;
+use parking_lot::{Mutex, MutexGuard};
+
+use super::codec::{self, Effort, Encoding};
+use super::pack_writer::PackWriter;
+use super::{ChunkRecord, Extent, Place};
+use crate::catalog::{Batch, Expect, Row, Write};
+use crate::id::ChunkId;
+use crate::packs::PackId;
+use crate::partition::Partition;
+use crate::{Error, Result, keys, parallel};
+
+/// A pack is closed once it is this large.
+const PACK_SIZE: usize = 16 << 20;
+
+/// Up to this much goes in the catalog, where it costs no file of its own.
+const INLINE_LIMIT: usize = 192 << 10;
+
+/// Large content on its way into a store.
+///
+/// Writing is the slow part of a large save, so it happens here, outside any transaction and from
+/// as many threads as you like. Nothing is visible until [`Thread::commit_upload`] publishes it.
+/// It holds at most two packs in memory.
+///
+/// [`Thread::commit_upload`]: crate::Thread::commit_upload
+pub struct Upload {
+    pub(crate) partition: Partition,
+    staging: Mutex<Staging>,
+    /// An error, once a pack has failed to be written: chunks in it are then lost for good.
+    writer: Mutex<Result<PackWriter>>,
+}
+
+struct Staging {
+    chunks: HashMap<ChunkId, Staged>,
+    filling: PackId,
+    buffer: Vec<u8>,
+    pack_sizes: HashMap<PackId, Option<u64>>,
+}
+
+enum Staged {
+    /// The store has it already.
+    Reused,
+    New(Encoding, Extent),
+}
+
+impl Upload {
+    pub(crate) fn new(partition: &Partition) -> Self {
+        let writer = PackWriter::new(&partition.store);
+        let staging = Staging {
+            chunks: HashMap::new(),
+            filling: PackId { upload: writer.id, number: 0 },
+            buffer: Vec::new(),
+            pack_sizes: HashMap::new(),
+        };
+        Self { partition: partition.clone(), staging: staging.into(), writer: Ok(writer).into() }
+    }
+
+    pub(crate) fn has(&self, id: ChunkId) -> bool {
+        self.staging.lock().chunks.contains_key(&id)
+    }
+
+    /// Makes sure that the store will have each of these chunks once the upload is published.
+    pub(crate) fn stage(&self, chunks: &[(ChunkId, &[u8])]) -> Result<()> {
+        let ids: Vec<ChunkId> = chunks.iter().map(|(id, _)| *id).collect();
+        let missing: Vec<_> = self.reuse(&ids)?.into_iter().map(|index| chunks[index]).collect();
+        let bytes = missing.iter().map(|(_, plain)| plain.len()).sum();
+        let added = parallel::map(&missing, bytes, |(id, plain)| {
+            let (encoding, stored) = codec::encode(plain, Effort::Quick);
+            self.add(*id, encoding, &stored)
+        });
+        added.into_iter().collect()
+    }
+
+    /// Claims those chunks that the store holds in good order, and returns the indexes of the rest.
+    pub(crate) fn reuse(&self, ids: &[ChunkId]) -> Result<Vec<usize>> {
+        let unknown: Vec<usize> = {
+            let staging = self.staging.lock();
+            (0..ids.len()).filter(|&index| !staging.chunks.contains_key(&ids[index])).collect()
+        };
+        let keys = unknown.iter().map(|&index| keys::chunk(self.partition.scope, ids[index]));
+        let rows = self.partition.catalog().get_each(keys)?;
+        let mut missing = Vec::new();
+        for (index, row) in unknown.into_iter().zip(rows) {
+            match row {
+                Some(row) if self.is_sound(&row)? => {
+                    self.staging.lock().chunks.entry(ids[index]).or_insert(Staged::Reused);
+                }
+                _ => missing.push(index),
+            }
+        }
+        Ok(missing)
+    }
+
+    fn is_sound(&self, row: &Row) -> Result<bool> {
+        let Ok(record @ ChunkRecord { suspect: false, .. }) = row.decode() else {
+            return Ok(false);
+        };
+        let Some(extent) = record.extent() else { return Ok(true) };
+        let size = match self.staging.lock().pack_sizes.entry(extent.pack) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(unknown) => *unknown.insert(self.partition.packs().size(extent.pack)?),
+        };
+        Ok(size.is_some_and(|size| size >= extent.end()))
+    }
+
+    fn add(&self, id: ChunkId, encoding: Encoding, stored: &[u8]) -> Result<()> {
+        let mut staging = self.staging.lock();
+        let Staging { chunks, filling, buffer, .. } = &mut *staging;
+        if let Entry::Vacant(entry) = chunks.entry(id) {
+            let (offset, len) = (buffer.len() as u32, stored.len() as u32);
+            entry.insert(Staged::New(encoding, Extent { pack: *filling, offset, len }));
+            buffer.extend_from_slice(stored);
+        }
+        if buffer.len() >= PACK_SIZE { self.close_pack(staging) } else { Ok(()) }
+    }
+
+    /// Takes the writer before releasing the staging area: other threads fill the next pack
+    /// meanwhile, but none can start a third.
+    fn close_pack(&self, mut staging: MutexGuard<Staging>) -> Result<()> {
+        let mut writer = self.writer.lock();
+        let (number, full) = (staging.filling.number, std::mem::take(&mut staging.buffer));
+        staging.filling.number += 1;
+        drop(staging);
+        let written = writer.as_mut().map_err(|error| error.clone())?.write(number, &full);
+        written.inspect_err(|error| *writer = Err(error.clone()))
+    }
+
+    /// Writes what is still in memory, and adds to `batch` all that makes the chunks visible.
+    /// Each reused chunk is stamped, which tells a collector that it is no longer garbage.
+    pub(crate) fn publish(&self, batch: &mut Batch) -> Result<()> {
+        let staging = self.staging.lock();
+        if staging.buffer.len() > INLINE_LIMIT {
+            self.close_pack(staging)?;
+        } else {
+            drop(staging);
+        }
+        let staging = self.staging.lock();
+        self.writer.lock().as_ref().map_err(Error::clone)?.publish(batch);
+        // In key order, so that the catalog visits each page of its index once.
+        let mut chunks: Vec<_> = staging.chunks.iter().collect();
+        chunks.sort_unstable_by_key(|(id, _)| *id);
+        for (&id, staged) in chunks {
+            let key = keys::chunk(self.partition.scope, id);
+            let &Staged::New(encoding, extent) = staged else {
+                batch.expect(key.clone(), Expect::Present);
+                batch.writes.push(Write::Touch(key));
+                continue;
+            };
+            let place = match extent.pack == staging.filling {
+                true => Place::Inline(Bytes::copy_from_slice(&staging.buffer[extent.range()])),
+                false => Place::Packed(extent),
+            };
+            batch.put(key, &ChunkRecord { encoding, place, suspect: false });
+        }
+        Ok(())
+    }
+}

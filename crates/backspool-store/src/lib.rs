@@ -1,0 +1,54 @@
+//! Backspool's engine. It knows of threads, checkpoints and sequences of opaque items, and nothing
+//! of messages, files or tensors. Most programs use it through the `backspool` crate.
+//!
+//! ```
+//! # fn main() -> backspool_store::Result<()> {
+//! # let folder = tempfile::tempdir()?;
+//! use backspool_store::Store;
+//!
+//! let thread = Store::open(folder.path())?.thread("draft")?;
+//! thread.commit(|draft| draft.set_bytes("plan", b"Be brief."))?;
+//! let first = thread.save_version("First try", "")?;
+//! thread.commit(|draft| draft.set_bytes("plan", b"Be thorough."))?;
+//!
+//! assert_eq!(thread.restore(&first)?.slot("plan").text()?, "Be brief.");
+//! assert_eq!(thread.undo()?.slot("plan").text()?, "Be thorough.");
+//! # Ok(()) }
+//! ```
+
+pub mod catalog;
+mod checkpoint;
+mod chunk;
+mod draft;
+mod durable;
+mod error;
+pub mod format;
+mod id;
+mod keys;
+pub mod limits;
+mod maintenance;
+mod owner;
+pub mod packs;
+mod parallel;
+mod partition;
+mod recent;
+mod rows;
+mod sequence;
+mod settings;
+mod store;
+mod thread;
+mod turns;
+
+pub use jiff::{SignedDuration, Timestamp};
+
+pub use crate::checkpoint::{Checkpoint, Reason, Restoration, Version};
+pub use crate::chunk::{Blob, Upload};
+pub use crate::draft::Draft;
+pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::id::CheckpointId;
+pub use crate::maintenance::{Collection, Damage, Verification};
+pub use crate::owner::{DEFAULT_OWNER, Owner};
+pub use crate::sequence::{Change, Item, Reference, Sequence, Value, differing_ranges};
+pub use crate::settings::Settings;
+pub use crate::store::{Options, Store};
+pub use crate::thread::{Best, Goal, Kind, Policy, PrunePlan, Selector, Thread, ThreadInfo};

@@ -1,0 +1,9 @@
+//! Work on the whole store: freeing what nothing holds, and checking what something does.
+
+mod collect;
+mod repack;
+mod trace;
+mod verify;
+
+pub use self::collect::Collection;
+pub use self::verify::{Damage, Verification};

@@ -1,0 +1,141 @@
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::catalog::{Catalog, SqliteCatalog, Table};
+use crate::durable::create_private_folder;
+use crate::packs::{FolderPacks, PackStorage};
+use crate::recent::Recent;
+use crate::turns::Turns;
+use crate::{
+    Checkpoint, CheckpointId, DEFAULT_OWNER, Error, ErrorKind, Owner, Result, Settings, Thread,
+    ThreadInfo, format, keys,
+};
+
+/// How to open a store. None of these trades durability for speed.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// How long to wait for other writers before failing with [`ErrorKind::Busy`].
+    pub busy_timeout: Duration,
+    /// Treats the folder as shared between hosts even if it looks local. The store remembers this.
+    /// The default is whether `BACKSPOOL_NETWORK_FS` is `1`.
+    pub network_file_system: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let forced = std::env::var_os("BACKSPOOL_NETWORK_FS").is_some_and(|value| value == "1");
+        Self { busy_timeout: Duration::from_secs(15), network_file_system: forced }
+    }
+}
+
+/// One location that holds threads.
+///
+/// Clones are cheap and share connections. Any number of threads and processes may use a store at
+/// once, and every write that has returned is on disk.
+#[derive(Clone)]
+pub struct Store(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    catalog: Box<dyn Catalog>,
+    packs: Box<dyn PackStorage>,
+    busy_timeout: Duration,
+    pub turns: Turns,
+    pub recent: Recent,
+}
+
+impl Store {
+    /// Opens the store in `folder`, creating it if need be, private to the current user.
+    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(folder, &Options::default())
+    }
+
+    /// [`open`](Self::open), with options.
+    pub fn open_with(folder: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        let folder = folder.as_ref();
+        let folder = std::path::absolute(folder).map_err(|e| Error::io("open", folder, e))?;
+        create_private_folder(&folder)?;
+        let (catalog, packs) = (folder.join("catalog.db"), FolderPacks::new(folder.join("packs")));
+        // A new catalog would disown the packs, and the next collection would delete them.
+        if !catalog.exists() && !packs.list()?.is_empty() && !catalog.exists() {
+            return Err(Error::damaged(format!("{} is missing", catalog.display())));
+        }
+        Self::with_backends(SqliteCatalog::open(&catalog, options)?, packs, options)
+    }
+
+    /// Opens a store on any catalog and pack storage, migrating it if its format is old.
+    pub fn with_backends(
+        catalog: impl Catalog + 'static,
+        packs: impl PackStorage + 'static,
+        options: &Options,
+    ) -> Result<Self> {
+        format::upgrade(&catalog)?;
+        Ok(Self(Arc::new(Shared {
+            catalog: Box::new(catalog),
+            packs: Box::new(packs),
+            busy_timeout: options.busy_timeout,
+            turns: Turns::default(),
+            recent: Recent::default(),
+        })))
+    }
+
+    /// One owner's view of the store.
+    pub fn owner(&self, name: &str) -> Result<Owner> {
+        Owner::new(self, name)
+    }
+
+    /// A thread of [the default owner](DEFAULT_OWNER). Its first write creates it.
+    pub fn thread(&self, name: &str) -> Result<Thread> {
+        self.owner(DEFAULT_OWNER)?.thread(name)
+    }
+
+    /// Every owner's threads, grouped by owner.
+    pub fn threads(&self) -> impl Iterator<Item = Result<ThreadInfo>> {
+        self.catalog().walk(keys::whole(Table::Threads)).map(|row| ThreadInfo::decode(&row?))
+    }
+
+    /// The checkpoint with this id, whoever owns it. To act for one owner, use [`Owner::find`].
+    pub fn find(&self, id: CheckpointId) -> Result<Option<Checkpoint>> {
+        let rows = self.catalog().get_each([keys::thread_name(id.thread), keys::checkpoint(id)])?;
+        let [Some(names), Some(row)] = &rows[..] else { return Ok(None) };
+        let (owner, name) = names.decode()?;
+        Checkpoint::decode(&self.owner(owner)?.thread(name)?, row).map(Some)
+    }
+
+    /// Values that belong to the store itself.
+    pub fn settings(&self) -> Settings<'_> {
+        Settings { store: self }
+    }
+
+    /// The bytes that the catalog and the packs occupy.
+    pub fn size(&self) -> Result<u64> {
+        Ok(self.catalog().size()? + self.packs().list()?.iter().map(|(_, size)| size).sum::<u64>())
+    }
+
+    pub(crate) fn catalog(&self) -> &(dyn Catalog + 'static) {
+        &*self.0.catalog
+    }
+
+    pub(crate) fn packs(&self) -> &dyn PackStorage {
+        &*self.0.packs
+    }
+
+    pub(crate) fn busy_timeout(&self) -> Duration {
+        self.0.busy_timeout
+    }
+
+    /// Repeats an optimistic attempt, which returns `None` when it has lost a race.
+    pub(crate) fn retry<T>(&self, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+        let mut first_loss = None;
+        for losses in 0.. {
+            if let Some(result) = attempt()? {
+                return Ok(result);
+            }
+            if first_loss.get_or_insert_with(Instant::now).elapsed() > self.busy_timeout() {
+                break;
+            }
+            std::thread::sleep(Duration::from_micros(fastrand::u64(..100 << losses.min(6))));
+        }
+        Err(Error::new(ErrorKind::Busy, "other writers kept changing the same data"))
+    }
+}

@@ -1,0 +1,92 @@
+use std::fs;
+use std::path::Path;
+
+use backspool_store::{ErrorKind, Store};
+
+use crate::support::*;
+
+/// Flips a bit wherever a file holds the first bytes of `content`.
+fn corrupt(file: &Path, content: &[u8]) {
+    let mut bytes = fs::read(file).unwrap();
+    let places: Vec<usize> =
+        (0..bytes.len()).filter(|&at| bytes[at..].starts_with(&content[..12])).collect();
+    assert!(!places.is_empty());
+    places.into_iter().for_each(|at| bytes[at + 5] ^= 1);
+    fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn a_damaged_pack_is_an_error_that_names_the_checkpoint_and_saving_again_mends_it() {
+    let content = noise(1, 600_000);
+    let harms: [fn(&Path); 3] = [
+        |pack| corrupt(pack, &noise(1, 600_000)),
+        |pack| fs::File::options().write(true).open(pack).unwrap().set_len(1000).unwrap(),
+        |pack| fs::remove_file(pack).unwrap(),
+    ];
+    for harm in harms {
+        let (folder, store) = new_store();
+        let thread = store.thread("t").unwrap();
+        let sound = append(&thread, "before the file");
+        let saved = save_blob(&thread, &content).unwrap();
+        harm(&packs(folder.path())[0]);
+
+        let error = load_blob(&saved).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Damaged);
+        assert!(error.to_string().contains(&saved.id().short()), "{error}");
+        let affected: Vec<_> =
+            store.verify().unwrap().damage.iter().map(|damage| damage.checkpoint).collect();
+        assert_eq!(affected, [Some(saved.id())]);
+        assert_eq!(texts(&sound, "log"), ["before the file"]);
+
+        save_blob(&thread, &content).unwrap();
+        assert!(load_blob(&saved).unwrap() == content);
+        store.collect().unwrap();
+        assert_sound(&store);
+    }
+}
+
+#[test]
+fn content_whose_pack_has_gone_is_stored_again_though_nobody_has_tried_to_read_it() {
+    let (folder, store) = new_store();
+    save_blob(&store.thread("t").unwrap(), &noise(1, 600_000)).unwrap();
+    fs::remove_file(&packs(folder.path())[0]).unwrap();
+    let again = save_blob(&store.thread("other").unwrap(), &noise(1, 600_000)).unwrap();
+    assert!(load_blob(&again).unwrap() == noise(1, 600_000));
+}
+
+#[test]
+fn a_damaged_row_does_not_spread_and_stops_collection_from_guessing() {
+    let (folder, store) = new_store();
+    let list: Vec<Vec<u8>> = (0..3).map(|seed| noise(seed, 200)).collect();
+    let save = |store: &Store| {
+        store.thread("t").unwrap().commit(|draft| draft.set("log", list.clone())).unwrap()
+    };
+    save(&store);
+    drop(store);
+    corrupt(&folder.path().join("catalog.db"), &list[1]);
+
+    let store = Store::open(folder.path()).unwrap();
+    let thread = store.thread("t").unwrap();
+    assert_eq!(
+        thread.get("latest").unwrap().slot("log").read(..).unwrap_err().kind(),
+        ErrorKind::Damaged
+    );
+    assert_eq!(store.collect().unwrap_err().kind(), ErrorKind::Damaged);
+    assert_eq!(state(&save(&store))["log"], list);
+    assert_eq!(store.verify().unwrap().damage.len(), 1);
+
+    keep_last(&thread, 1).unwrap();
+    store.collect().unwrap();
+    assert_sound(&store);
+}
+
+#[test]
+fn verification_notices_rows_that_are_missing() {
+    let (folder, store) = new_store();
+    let thread = store.thread("t").unwrap();
+    ["a", "b", "c"].into_iter().for_each(|text| drop(append(&thread, text)));
+    let sql = rusqlite::Connection::open(folder.path().join("catalog.db")).unwrap();
+    sql.execute("DELETE FROM checkpoints WHERE key = (SELECT min(key) FROM checkpoints)", [])
+        .unwrap();
+    assert_eq!(store.verify().unwrap().damage[0].thread, Some(("local".into(), "t".into())));
+}

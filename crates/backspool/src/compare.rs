@@ -1,0 +1,153 @@
+//! The differences between two checkpoints, in the terms of their thread's kind.
+
+use serde::Serialize;
+use utoipa::ToSchema;
+
+use crate::contents::{Shown, is_text};
+use crate::{
+    Change, Checkpoint, CheckpointId, Item, Kind, Result, Selector, Thread, differing_ranges,
+};
+
+/// How two checkpoints differ.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct Comparison {
+    /// The id of the old one.
+    pub from: String,
+    /// The id of the new one.
+    pub to: String,
+    /// The slots that differ, in order of name.
+    pub slots: Vec<SlotDiff>,
+}
+
+/// How one slot differs.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct SlotDiff {
+    /// The slot's name.
+    pub slot: String,
+    /// What changed in it.
+    #[serde(flatten)]
+    pub difference: Difference,
+}
+
+/// What changed in a slot.
+#[derive(Debug, Serialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Difference {
+    /// A document, word by word, from beginning to end.
+    Words(Vec<Words>),
+    /// A list.
+    Items(Vec<ItemChange>),
+}
+
+/// A stretch of a document.
+#[derive(Debug, PartialEq, Eq, Serialize, ToSchema)]
+#[serde(tag = "op", content = "text", rename_all = "snake_case")]
+pub enum Words {
+    /// In both.
+    Same(String),
+    /// Only in the old one.
+    Removed(String),
+    /// Only in the new one.
+    Added(String),
+}
+
+/// A stretch of a list that was replaced.
+#[derive(Debug, Serialize, ToSchema)]
+pub struct ItemChange {
+    /// Its index in the old list.
+    pub old_start: usize,
+    /// Its index in the new list.
+    pub new_start: usize,
+    /// What the old list has there.
+    #[schema(value_type = Vec<Value>)]
+    pub removed: Vec<Shown>,
+    /// What the new list has there.
+    #[schema(value_type = Vec<Value>)]
+    pub added: Vec<Shown>,
+}
+
+/// What to compare the present with when nothing is named: the active version, or else the newest
+/// one, or else the checkpoint before the head.
+pub fn baseline(thread: &Thread) -> Result<Checkpoint> {
+    let info = thread.info()?;
+    let active = info.active_version.map(|number| thread.select(&Selector::Version(number)));
+    let earlier = || thread.checkpoints_before(info.head.map_or(0, CheckpointId::position)).next();
+    active
+        .or_else(|| thread.versions().next())
+        .or_else(earlier)
+        .unwrap_or_else(|| thread.select(&Selector::Latest))
+}
+
+/// Compares two checkpoints. What they share in storage is not read.
+pub fn compare(kind: Kind, old: &Checkpoint, new: &Checkpoint) -> Result<Comparison> {
+    let mut diffs = Vec::new();
+    for slot in new.slots_changed_from(Some(old)) {
+        let (before, after) = (old.slot(slot), new.slot(slot));
+        let changes = before.diff(&after)?;
+        if changes.is_empty() {
+            continue;
+        }
+        let difference = match is_text(kind, slot) {
+            true => Difference::Words(compare_words(&before.text()?, &after.text()?)),
+            false => Difference::Items(changes.iter().map(ItemChange::from).collect()),
+        };
+        diffs.push(SlotDiff { slot: slot.to_owned(), difference });
+    }
+    Ok(Comparison { from: old.id().to_string(), to: new.id().to_string(), slots: diffs })
+}
+
+/// Compares two texts word by word.
+///
+/// ```
+/// use backspool::compare::{Words::*, compare_words};
+///
+/// assert_eq!(
+///     compare_words("Tea is very good.", "Tea is rather dull."),
+///     [Same("Tea is ".into()), Removed("very good".into()), Added("rather dull".into()), Same(".".into())]
+/// );
+/// ```
+pub fn compare_words(old: &str, new: &str) -> Vec<Words> {
+    let (old, new) = (words(old), words(new));
+    let mut changes = differing_ranges(&old, &new);
+    // A space that happens to line up would otherwise cut a rewritten phrase into shreds.
+    changes.dedup_by(|(next_old, next_new), (last_old, last_new)| {
+        let joins = old[last_old.end..next_old.start] == [" "];
+        if joins {
+            (last_old.end, last_new.end) = (next_old.end, next_new.end);
+        }
+        joins
+    });
+    let (mut stretches, mut same_from) = (Vec::new(), 0);
+    let mut push = |make: fn(String) -> Words, words: &[&str]| {
+        stretches.extend((!words.is_empty()).then(|| make(words.concat())));
+    };
+    for (removed, added) in changes {
+        push(Words::Same, &old[same_from..removed.start]);
+        same_from = removed.end;
+        push(Words::Removed, &old[removed]);
+        push(Words::Added, &new[added]);
+    }
+    push(Words::Same, &old[same_from..]);
+    stretches
+}
+
+/// Runs of letters and digits, and every other character by itself. Scripts from U+2E80 on are
+/// mostly written without spaces, so they too go by character.
+fn words(text: &str) -> Vec<&str> {
+    let in_word = |c: char| c.is_alphanumeric() && c < '\u{2e80}';
+    let (mut words, mut rest) = (Vec::new(), text);
+    while let Some(first) = rest.chars().next() {
+        let end = rest.find(|c| !in_word(c)).unwrap_or(rest.len()).max(first.len_utf8());
+        words.push(&rest[..end]);
+        rest = &rest[end..];
+    }
+    words
+}
+
+impl From<&Change> for ItemChange {
+    fn from(change: &Change) -> Self {
+        let show = |items: &[Item]| items.iter().map(Shown::from).collect();
+        let Change { old_start, new_start, .. } = *change;
+        Self { old_start, new_start, removed: show(&change.removed), added: show(&change.added) }
+    }
+}

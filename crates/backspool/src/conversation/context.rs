@@ -1,0 +1,65 @@
+//! For applications that hold a conversation in memory, and save all of it each time.
+
+use super::Conversation;
+use super::slot::{CHAT_MESSAGES, DOCUMENT, IMAGE, MESSAGES};
+use crate::{Checkpoint, Draft, JsonObject, Result};
+
+/// A conversation as a whole.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Context {
+    /// Every message.
+    pub messages: Vec<JsonObject>,
+    /// The messages as the application sends them to its model.
+    pub chat_messages: Vec<JsonObject>,
+    /// The document. Saving `None` leaves it as it is; an empty one loads as `None`.
+    pub document: Option<String>,
+    /// The document's image, as a URL. `None` is as for `document`.
+    pub image: Option<String>,
+}
+
+impl Context {
+    /// The context as it was at a checkpoint.
+    pub fn at(checkpoint: &Checkpoint) -> Result<Self> {
+        Ok(Self {
+            messages: objects(checkpoint, MESSAGES)?,
+            chat_messages: objects(checkpoint, CHAT_MESSAGES)?,
+            document: text(checkpoint, DOCUMENT)?,
+            image: text(checkpoint, IMAGE)?,
+        })
+    }
+}
+
+impl Conversation {
+    /// Saves the context, storing only what changed. What it replaces stays in the history, so a
+    /// writer with an old copy destroys nothing. Saving the same context again adds no checkpoint.
+    pub fn save_context(&self, context: &Context) -> Result<Checkpoint> {
+        self.thread.commit(|draft| {
+            draft.set_label("context");
+            draft.skip_if_unchanged();
+            if let Some(version) = draft.newest_aside()? {
+                draft.may_resemble(version);
+            }
+            draft.set(MESSAGES, &context.messages)?;
+            draft.set(CHAT_MESSAGES, &context.chat_messages)?;
+            set_text(draft, DOCUMENT, context.document.as_deref())?;
+            set_text(draft, IMAGE, context.image.as_deref())
+        })
+    }
+
+    /// The present context, which is empty if nothing has been saved.
+    pub fn load_context(&self) -> Result<Context> {
+        self.thread.read_head(|head| head.map_or_else(|| Ok(Context::default()), Context::at))
+    }
+}
+
+pub(super) fn set_text(draft: &mut Draft, slot: &str, text: Option<&str>) -> Result<()> {
+    text.map_or(Ok(()), |text| draft.set_bytes(slot, text.as_bytes()))
+}
+
+pub(super) fn text(checkpoint: &Checkpoint, slot: &str) -> Result<Option<String>> {
+    Ok(Some(checkpoint.slot(slot).text()?).filter(|text| !text.is_empty()))
+}
+
+fn objects(checkpoint: &Checkpoint, slot: &str) -> Result<Vec<JsonObject>> {
+    checkpoint.slot(slot).iter().map(|item| JsonObject::from_item(&item?)).collect()
+}
