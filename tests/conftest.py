@@ -1,0 +1,88 @@
+"""Runs the real binary, with a temporary home and store."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import httpx
+import pytest
+
+ROOT = Path(__file__).parents[1]
+BINARY = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/backspool"
+
+
+class Backspool:
+    def __init__(self, folder):
+        self.home, self.store = folder / "home", folder / "store"
+        self.home.mkdir()
+        self.cwd = self.home
+        self.env = {
+            "PATH": f"{BINARY.parent}:{os.environ['PATH']}",
+            "HOME": str(self.home),
+            "BACKSPOOL_STORE": str(self.store),
+            "TZ": "UTC",
+        }
+        self.servers = []
+
+    def run(self, *args, status=0, **options):
+        options = {"cwd": self.cwd, "env": self.env, "text": True, "timeout": 120, **options}
+        if "input" not in options:
+            options["stdin"] = subprocess.DEVNULL
+        done = subprocess.run([BINARY, *args], capture_output=True, **options)
+        assert done.returncode == status, done.stderr
+        return done
+
+    def __call__(self, *args, **options):
+        return self.run(*args, **options).stdout
+
+    def fails(self, *args, status=1, **options):
+        return self.run(*args, status=status, **options).stderr
+
+    def json(self, *args, **options):
+        return json.loads(self(*args, "--json", **options))
+
+    def serve(self, *args, prefix=()):
+        self.servers.append(Server(self, args, prefix))
+        return self.servers[-1]
+
+
+class Server:
+    def __init__(self, backspool, args, prefix):
+        self.backspool = backspool
+        self.log = backspool.home / f"server-{len(backspool.servers)}.log"
+        with self.log.open("w") as log:
+            command = [*prefix, BINARY, "serve", "--json", "--listen", "0", *args]
+            self.process = subprocess.Popen(
+                command, env=backspool.env, stdout=subprocess.PIPE, stderr=log
+            )
+        self.url = json.loads(self.process.stdout.readline())["url"]
+
+    def client(self, token=None):
+        headers = {"authorization": f"Bearer {token}"} if token else {}
+        options = {"trust_env": False, "verify": False, "timeout": 60}
+        return httpx.Client(base_url=self.url, headers=headers, **options)
+
+    def owner(self):
+        return self.client(self.backspool("token").strip())
+
+    def user(self, name):
+        return self.client(self.backspool("token", "create", name).strip())
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+
+@pytest.fixture
+def backspool(tmp_path):
+    backspool = Backspool(tmp_path)
+    yield backspool
+    for server in backspool.servers:
+        server.process.kill()
+        server.process.communicate()
+
+
+@pytest.fixture
+def api(backspool):
+    return backspool.serve().owner()
