@@ -1,7 +1,7 @@
 //! The engine, through the library.
 
 use anyhow::Result;
-use backspool::{Checkpoint, Store, Thread};
+use backspool::{Checkpoint, Sequence, Store, Thread};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
@@ -88,6 +88,27 @@ pub fn edit(corpus: &mut Corpus) -> Result<()> {
     let (early, late) = early_and_late(corpus, true, |_| Ok(()))?;
     let measure = "Append, edit a random earlier item, commit, at step 100,000";
     row(measure, mean(&late), "step 100", mean(&early), Target::AtMost(1.3));
+    Ok(())
+}
+
+pub fn edited_read(corpus: &mut Corpus) -> Result<()> {
+    let (_folder, thread) = new_thread()?;
+    run(&thread, corpus, 1000, false)?;
+    let fresh = thread.get("latest")?.slot("messages");
+    for _ in 0..20_000 {
+        let (place, message) = (corpus.random.usize(..1000), corpus.message().to_string());
+        thread.commit(|draft| draft.replace("messages", place, message.as_str()))?;
+    }
+    let edited = thread.get("latest")?.slot("messages");
+    let time =
+        |log: &Sequence| (0..50).map(|_| seconds(|| Ok(log.read(..)?))).collect::<Result<Vec<_>>>();
+    row(
+        "Read 1,000 messages after 20,000 edits",
+        median(&time(&edited)?),
+        "before them",
+        median(&time(&fresh)?),
+        Target::None,
+    );
     Ok(())
 }
 

@@ -15,6 +15,7 @@ type Benchmark = fn(&mut Corpus) -> Result<()>;
 const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("engine/append", engine::append),
     ("engine/edit", engine::edit),
+    ("engine/edited-read", engine::edited_read),
     ("engine/size", engine::size),
     ("engine/history", engine::history),
     ("conversations/versions", conversations::versions),

@@ -30,7 +30,7 @@ pub fn log_line(out: &mut Output, summary: &CheckpointSummary) -> Outcome {
     match (summary.version, &summary.source) {
         (Some(number), _) => write!(out, "{BOLD}v{number}{BOLD:#}")?,
         (None, Some(source)) if summary.reason == "fork" => {
-            write!(out, "fork of {}", &source[..8])?
+            write!(out, "fork of {}", &source[..8])?;
         }
         (None, Some(source)) => write!(out, "{} to {}", summary.reason, &source[..8])?,
         (None, None) => write!(out, "{}", one_line(&summary.reason))?,

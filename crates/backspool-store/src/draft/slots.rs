@@ -10,7 +10,7 @@ use super::Draft;
 use crate::error::tolerate_damage;
 use crate::recent::List;
 use crate::sequence::edit::{Edit, Layout};
-use crate::sequence::log::Tail;
+use crate::sequence::segment::Tail;
 use crate::sequence::{Origin, bounds};
 use crate::{Checkpoint, Error, Item, Result, Sequence, Value, differing_ranges, limits};
 
@@ -151,6 +151,7 @@ impl Draft<'_> {
         let recent = recent.filter(|list| list.damage_stamp == damage_stamp);
         let mut bases: Vec<Sequence> =
             self.head.iter().chain(&self.similar).map(|c| c.slot(slot)).collect();
+        bases.retain(|base| layout == Layout::Log || base.value().tree().is_some());
         bases.dedup_by(|a, b| a.value() == b.value());
         // The list that is at hand comes first: if nothing has changed, no other is read.
         let at_hand = |base: &Sequence| recent.as_ref().filter(|list| list.value == *base.value());
@@ -222,8 +223,10 @@ impl Draft<'_> {
         let value = if edit.changes_nothing() {
             Value { origin: None, ..edit.base().clone() }
         } else {
-            let tail = self.thread.tails.entry(slot.to_owned()).or_insert_with(Tail::new);
-            edit.store(self.upload, &mut self.batch, tail)?
+            let mut tail = self.thread.tails.remove(slot).unwrap_or_else(Tail::new);
+            let value = edit.store(self.upload, &mut self.batch, &mut tail)?;
+            self.thread.tails.extend(tail.is_used().then(|| (slot.to_owned(), tail)));
+            value
         };
         if let Some(list) = self.lists.get_mut(slot) {
             list.value = value.clone();

@@ -7,10 +7,13 @@ use std::ops::Range;
 use rangemap::{RangeMap, RangeSet};
 
 use crate::chunk::Body;
+use crate::error::tolerate_damage;
 use crate::id::{ChunkId, SegmentId};
 use crate::partition::Partition;
+use crate::sequence::Form;
 use crate::sequence::block::Block;
-use crate::sequence::log::LogRange;
+use crate::sequence::log::{Base, Piece, Tables};
+use crate::sequence::segment::SegmentRange;
 use crate::sequence::tree::Node;
 use crate::{Error, Item, Reference, Result, Value, keys};
 
@@ -35,6 +38,9 @@ pub struct Tracer<'a> {
     /// Apart from `nodes`, since a user's file may have the very bytes of a node.
     contents: HashMap<ChunkId, Verdict>,
     segments: HashMap<SegmentId, Segment>,
+    tables: Tables<'a>,
+    /// For each table that was reached, the positions that have been found sound.
+    sound_in_tables: HashMap<ChunkId, RangeSet<u64>>,
     pub bytes_read: u64,
 }
 
@@ -52,12 +58,15 @@ struct Segment {
 
 impl<'a> Tracer<'a> {
     pub fn new(partition: &'a Partition, depth: Depth) -> Self {
-        let (nodes, contents, segments) = Default::default();
-        Self { partition, depth, nodes, contents, segments, bytes_read: 0 }
+        let (nodes, contents, segments, sound_in_tables) = Default::default();
+        let tables = Tables::new(partition);
+        Self { partition, depth, nodes, contents, segments, tables, sound_in_tables, bytes_read: 0 }
     }
 
     pub fn visited_chunk(&self, id: ChunkId) -> bool {
-        self.nodes.contains_key(&id) || self.contents.contains_key(&id)
+        self.nodes.contains_key(&id)
+            || self.contents.contains_key(&id)
+            || self.sound_in_tables.contains_key(&id)
     }
 
     pub fn visited_item(&self, segment: SegmentId, position: u64) -> bool {
@@ -67,10 +76,41 @@ impl<'a> Tracer<'a> {
     pub fn values<'v>(&mut self, values: impl IntoIterator<Item = &'v Value>) -> Result<Verdict> {
         let mut verdict = None;
         for value in values {
-            verdict = verdict.or(self.nodes(value.tree.map(|root| root.id).as_slice())?);
-            for range in &value.ranges {
-                verdict = verdict.or(self.log(range)?);
-            }
+            verdict = verdict.or(match &value.form {
+                Form::Tree(root) => self.nodes(&[root.id])?,
+                Form::Log(log) => self.pieces(log.base, log.pieces.iter().copied())?,
+            });
+        }
+        Ok(verdict)
+    }
+
+    fn pieces(
+        &mut self,
+        base: Option<Base>,
+        pieces: impl Iterator<Item = Piece>,
+    ) -> Result<Verdict> {
+        let mut verdict = None;
+        for piece in pieces {
+            verdict = verdict.or(match (piece.in_segment(), base) {
+                (Some(range), _) => self.range(&range)?,
+                (None, Some(base)) => self.table(base, &piece.positions())?,
+                (None, None) => Some(Error::damaged("a log has lost its table")),
+            });
+        }
+        Ok(verdict)
+    }
+
+    fn table(&mut self, base: Base, wanted: &Range<u64>) -> Result<Verdict> {
+        let table = match tolerate_damage(self.tables.get(base))? {
+            Ok(table) => table,
+            Err(damage) => return Ok(Some(damage)),
+        };
+        let fresh: Vec<Range<u64>> =
+            self.sound_in_tables.entry(base.id).or_default().gaps(wanted).collect();
+        let verdict =
+            self.pieces(table.log.base, fresh.into_iter().flat_map(|gap| table.slice(gap)))?;
+        if verdict.is_none() {
+            self.sound_in_tables.entry(base.id).or_default().insert(wanted.clone());
         }
         Ok(verdict)
     }
@@ -124,7 +164,7 @@ impl<'a> Tracer<'a> {
         Ok(ids.iter().find_map(|id| self.nodes[id].clone()))
     }
 
-    fn log(&mut self, range: &LogRange) -> Result<Verdict> {
+    fn range(&mut self, range: &SegmentRange) -> Result<Verdict> {
         let (id, wanted) = (range.segment, range.start..range.end());
         let fresh: Vec<Range<u64>> = self.segment(id).visited.gaps(&wanted).collect();
         if !fresh.is_empty() {

@@ -206,7 +206,7 @@ mod tests {
             let upload = thread.owner().upload();
             let mut fresh = TreeBuilder::new(&upload);
             items.iter().try_for_each(|item| fresh.push(item.clone())).unwrap();
-            assert_eq!(head.slot("tree").value().tree, fresh.finish().unwrap(), "round {round}");
+            assert_eq!(head.slot("tree").value().tree(), fresh.finish().unwrap(), "round {round}");
         }
     }
 }

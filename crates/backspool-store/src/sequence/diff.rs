@@ -6,10 +6,11 @@ use std::ops::Range;
 
 use imara_diff::{Algorithm, Diff, InternedInput, Interner};
 
-use super::log::{self, LogRange};
+use super::log::{Log, Piece, Tables};
 use super::tree::{Nodes, Root};
-use super::{Item, Value};
+use super::{Form, Item, Value};
 use crate::Result;
+use crate::id::SegmentId;
 use crate::partition::Partition;
 
 /// A stretch in which two sequences differ.
@@ -50,7 +51,7 @@ pub fn differing_ranges<T: Hash + Eq>(old: &[T], new: &[T]) -> Vec<(Range<usize>
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Part {
     Tree(Root),
-    Log(LogRange),
+    Log(Piece),
 }
 
 /// One sequence's half of a stretch that may differ.
@@ -60,12 +61,17 @@ struct Side {
 }
 
 pub fn diff(partition: &Partition, old: &Value, new: &Value) -> Result<Vec<Change>> {
-    let ranges = old.ranges.iter().chain(&new.ranges);
-    let cuts = ranges.flat_map(|range| [range.start, range.end()]).collect();
-    let mut regions = narrow(&Side::whole(old, &cuts), &Side::whole(new, &cuts));
+    let mut tables = Tables::new(partition);
+    let [old_log, new_log] = on_one_base(&mut tables, [old, new])?;
+    let pieces = old_log.pieces.iter().chain(&new_log.pieces);
+    let cuts = pieces
+        .flat_map(|piece| [piece.start, piece.start + piece.len].map(|at| (piece.segment, at)))
+        .collect();
+    let mut regions =
+        narrow(&Side::whole(old, &old_log, &cuts), &Side::whole(new, &new_log, &cuts));
 
     let mut nodes = Nodes::new(partition);
-    let top = [old, new].iter().flat_map(|value| value.tree).map(|root| root.level).max();
+    let top = [old, new].iter().flat_map(|value| value.tree()).map(|root| root.level).max();
     for level in (1..=top.unwrap_or(0)).rev() {
         nodes.prefetch(roots(&regions).filter(|root| root.level == level).map(|root| root.id))?;
         for (old, new) in std::mem::take(&mut regions) {
@@ -74,9 +80,15 @@ pub fn diff(partition: &Partition, old: &Value, new: &Value) -> Result<Vec<Chang
     }
 
     nodes.prefetch(roots(&regions).map(|root| root.id))?;
+    let pieces = parts(&regions).filter_map(|part| match part {
+        Part::Tree(_) => None,
+        Part::Log(piece) => Some(piece),
+    });
+    let mut logged = tables.read(Log::new(old_log.base, pieces.collect()))?.into_iter();
     let mut changes = Vec::new();
     for (old, new) in regions {
-        let (before, after) = (old.read(partition, &mut nodes)?, new.read(partition, &mut nodes)?);
+        let (before, after) =
+            (old.read(&mut nodes, &mut logged)?, new.read(&mut nodes, &mut logged)?);
         changes.extend(differing_ranges(&before, &after).into_iter().map(|(removed, added)| {
             Change {
                 old_start: old.start + removed.start,
@@ -89,10 +101,27 @@ pub fn diff(partition: &Partition, old: &Value, new: &Value) -> Result<Vec<Chang
     Ok(changes)
 }
 
+/// Flattens the two logs until they rest on the same table, or on none. A tree counts as empty.
+fn on_one_base(tables: &mut Tables, values: [&Value; 2]) -> Result<[Log; 2]> {
+    let mut logs = values.map(|value| match &value.form {
+        Form::Log(log) => log.clone(),
+        Form::Tree(_) => Log::default(),
+    });
+    while logs[0].base != logs[1].base {
+        let [old, new] = logs.each_ref().map(|log| log.base.map_or(usize::MAX, |base| base.pieces));
+        let higher = &mut logs[usize::from(new < old)];
+        *higher = tables.flatten(std::mem::take(higher))?;
+    }
+    Ok(logs)
+}
+
+fn parts(regions: &[(Side, Side)]) -> impl Iterator<Item = Part> {
+    regions.iter().flat_map(|(old, new)| old.parts.iter().chain(&new.parts)).copied()
+}
+
 fn roots(regions: &[(Side, Side)]) -> impl Iterator<Item = Root> {
-    let parts = regions.iter().flat_map(|(old, new)| old.parts.iter().chain(&new.parts));
-    parts.filter_map(|part| match part {
-        Part::Tree(root) => Some(*root),
+    parts(regions).filter_map(|part| match part {
+        Part::Tree(root) => Some(root),
         Part::Log(_) => None,
     })
 }
@@ -108,13 +137,12 @@ fn narrow(old: &Side, new: &Side) -> Vec<(Side, Side)> {
 }
 
 impl Side {
-    /// Both sides' ranges are split at the same `cuts`, so that shared items form equal parts.
-    fn whole(value: &Value, cuts: &BTreeSet<u64>) -> Self {
-        let mut parts: Vec<Part> = value.tree.map(Part::Tree).into_iter().collect();
-        for range in &value.ranges {
-            let mut start = range.start;
-            for &end in cuts.range(range.start + 1..=range.end()) {
-                parts.push(Part::Log(LogRange { start, len: end - start, ..*range }));
+    /// Both sides' pieces are split at the same `cuts`, so that shared items form equal parts.
+    fn whole(value: &Value, log: &Log, cuts: &BTreeSet<(Option<SegmentId>, u64)>) -> Self {
+        let mut parts: Vec<Part> = value.tree().map(Part::Tree).into_iter().collect();
+        for &Piece { segment, mut start, len } in &log.pieces {
+            for &(_, end) in cuts.range((segment, start + 1)..=(segment, start + len)) {
+                parts.push(Part::Log(Piece { segment, start, len: end - start }));
                 start = end;
             }
         }
@@ -125,7 +153,7 @@ impl Side {
     fn starts(&self) -> Vec<usize> {
         let mut starts = vec![self.start];
         for part in &self.parts {
-            let (Part::Tree(Root { count: len, .. }) | Part::Log(LogRange { len, .. })) = part;
+            let (Part::Tree(Root { count: len, .. }) | Part::Log(Piece { len, .. })) = part;
             starts.push(starts[starts.len() - 1] + *len as usize);
         }
         starts
@@ -146,16 +174,19 @@ impl Side {
         Ok(Self { start: self.start, parts })
     }
 
-    /// Only leaves and ranges are left by now, and a value's leaves come before its ranges.
-    fn read(&self, partition: &Partition, nodes: &mut Nodes) -> Result<Vec<Item>> {
-        let (mut items, mut ranges) = (Vec::new(), Vec::new());
+    /// Only leaves and pieces are left by now, and `logged` has the items of the pieces in order.
+    fn read(
+        &self,
+        nodes: &mut Nodes,
+        logged: &mut impl Iterator<Item = Item>,
+    ) -> Result<Vec<Item>> {
+        let mut items = Vec::new();
         for part in &self.parts {
             match part {
                 Part::Tree(leaf) => items.extend_from_slice(nodes.get(leaf.id)?.items()),
-                Part::Log(range) => ranges.push(*range),
+                Part::Log(piece) => items.extend(logged.take(piece.len as usize)),
             }
         }
-        items.extend(log::read(partition, &ranges)?);
         Ok(items)
     }
 }

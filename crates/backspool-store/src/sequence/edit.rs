@@ -3,19 +3,14 @@
 use std::ops::Range;
 
 use super::builder::TreeBuilder;
-use super::log::{self, LogRange, Tail};
+use super::segment::Tail;
 use super::tree::Root;
-use super::{Item, Value};
+use super::value::Form;
+use super::{Item, Value, log_writer};
 use crate::catalog::Batch;
 use crate::{Result, Upload};
 
-/// A log cut into more ranges than this has its older part folded into its tree.
-const MAX_RANGES: usize = 32;
-
-/// How many logged items are in memory at once while they are folded.
-const FOLD_PAGE: u64 = 4096;
-
-/// Where a slot's new items go.
+/// The form that a slot takes if it starts empty. Otherwise it keeps the form that it has.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
     Log,
@@ -30,15 +25,8 @@ pub struct Edit {
     layout: Layout,
 }
 
-enum Run {
+pub enum Run {
     Kept(Range<u64>),
-    New(Vec<Item>),
-}
-
-/// A run, once it is known where its items are.
-enum Piece {
-    Tree(Range<u64>),
-    Log(LogRange),
     New(Vec<Item>),
 }
 
@@ -131,111 +119,45 @@ impl Edit {
         }
     }
 
-    /// Stages the new nodes in `upload` and the new blocks in `batch`.
+    /// Stages the new chunks in `upload` and the new blocks in `batch`.
     pub fn store(self, upload: &Upload, batch: &mut Batch, tail: &mut Tail) -> Result<Value> {
-        let Self { base, runs, layout } = self;
-        let mut older = locate(runs, &base, upload)?;
-        let in_tree = older.iter().rposition(|piece| matches!(piece, Piece::Tree(_)));
-        let first_logged = match (layout, in_tree.map_or(0, |last| last + 1)) {
-            (Layout::Tree, _) => older.len(),
-            // The newest piece stays in the log, where it is cheap to grow or to replace.
-            (Layout::Log, first) if older.len() - first > MAX_RANGES => older.len() - 1,
-            (Layout::Log, first) => first,
-        };
-        let newer = older.split_off(first_logged);
-        let ranges = extend_log(newer, upload, batch, tail)?;
-        let tree = match &older[..] {
-            [Piece::Tree(all)] if *all == (0..base.tree_len()) => base.tree,
-            _ => rebuild_tree(older, &base, upload)?,
-        };
-        Ok(Value { tree, ranges, origin: None })
-    }
-}
-
-fn locate(runs: Vec<Run>, base: &Value, upload: &Upload) -> Result<Vec<Piece>> {
-    let mut pieces = Vec::new();
-    for run in runs {
-        match run {
-            Run::Kept(range) => {
-                let in_tree = range.start..range.end.min(base.tree_len());
-                pieces.extend((!in_tree.is_empty()).then_some(Piece::Tree(in_tree)));
-                pieces.extend(base.log_ranges(range).map(Piece::Log));
-            }
-            Run::New(items) => {
+        let Self { base, mut runs, layout } = self;
+        for run in &mut runs {
+            if let Run::New(items) = run {
                 upload.adopt(items.iter().flat_map(Item::blobs))?;
-                let stored = items.into_iter().map(|item| item.spill(upload));
-                pieces.push(Piece::New(stored.collect::<Result<_>>()?));
+                *items = items.drain(..).map(|item| item.spill(upload)).collect::<Result<_>>()?;
             }
         }
-    }
-    Ok(pieces)
-}
-
-fn extend_log(
-    pieces: Vec<Piece>,
-    upload: &Upload,
-    batch: &mut Batch,
-    tail: &mut Tail,
-) -> Result<Vec<LogRange>> {
-    let (mut ranges, mut added) = (Vec::new(), Vec::new());
-    for piece in pieces {
-        match piece {
-            Piece::Tree(_) => unreachable!("the log begins after the last piece of the tree"),
-            Piece::Log(range) => ranges.push(range),
-            Piece::New(items) => {
-                let start = added.len() as u64;
-                added.extend(items);
-                ranges.push(tail.ahead(start..added.len() as u64));
+        let form = match base.form {
+            Form::Tree(root) => store_tree(Some(root), runs, upload)?,
+            Form::Log(log) if layout == Layout::Tree && log.len() == 0 => {
+                store_tree(None, runs, upload)?
             }
-        }
+            Form::Log(log) => Form::Log(log_writer::store(log, runs, upload, batch, tail)?),
+        };
+        Ok(Value { form, origin: None })
     }
-    if !added.is_empty() {
-        tail.append(&upload.partition, batch, added)?;
-    }
-    ranges.dedup_by(|next, range| {
-        let continues = next.segment == range.segment && next.start == range.end();
-        range.len += if continues { next.len } else { 0 };
-        continues
-    });
-    Ok(ranges)
 }
 
-fn rebuild_tree(pieces: Vec<Piece>, base: &Value, upload: &Upload) -> Result<Option<Root>> {
-    let mut builder = TreeBuilder::new(upload);
-    let (mut seams, mut short) = (Vec::new(), Vec::new());
-    for (index, piece) in pieces.iter().enumerate() {
-        match piece {
-            Piece::Tree(kept) => {
+fn store_tree(old: Option<Root>, runs: Vec<Run>, upload: &Upload) -> Result<Form> {
+    let (mut builder, last) = (TreeBuilder::new(upload), runs.len().saturating_sub(1));
+    if let Some(old) = old {
+        let mut seams = Vec::new();
+        for (index, run) in runs.iter().enumerate() {
+            if let Run::Kept(kept) = run {
                 seams.extend((index > 0 || kept.start > 0).then_some(kept.start));
-                let runs_out = index + 1 == pieces.len() && kept.end == base.tree_len();
-                seams.extend((!runs_out).then_some(kept.end - 1));
+                seams.extend((index < last || kept.end < old.count).then_some(kept.end - 1));
             }
-            Piece::Log(range) if range.len <= FOLD_PAGE => short.push(*range),
-            _ => {}
         }
-    }
-    if let Some(old) = base.tree {
         builder.prefetch(old, &seams)?;
     }
-    let mut short = log::read(&upload.partition, &short)?.into_iter();
-    let last = pieces.len().saturating_sub(1);
-    for (index, piece) in pieces.into_iter().enumerate() {
-        match piece {
-            Piece::Tree(kept) => {
-                builder.keep(base.tree.expect("a piece of it is kept"), kept, index == last)?;
+    for (index, run) in runs.into_iter().enumerate() {
+        match run {
+            Run::Kept(kept) => {
+                builder.keep(old.expect("part of it is kept"), kept, index == last)?
             }
-            Piece::Log(range) if range.len <= FOLD_PAGE => {
-                short.by_ref().take(range.len as usize).try_for_each(|item| builder.push(item))?;
-            }
-            Piece::Log(range) => {
-                for start in (0..range.len).step_by(FOLD_PAGE as usize) {
-                    let page = range.slice(start..range.len.min(start + FOLD_PAGE));
-                    let items = log::read(&upload.partition, &[page])?;
-                    items.into_iter().try_for_each(|item| builder.push(item))?;
-                }
-            }
-            Piece::New(items) => items.into_iter().try_for_each(|item| builder.push(item))?,
+            Run::New(items) => items.into_iter().try_for_each(|item| builder.push(item))?,
         }
     }
-    builder.finish()
+    Ok(builder.finish()?.map_or_else(Form::default, Form::Tree))
 }

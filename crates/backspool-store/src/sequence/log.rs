@@ -1,169 +1,153 @@
-//! Logs: items appended to segments, where they never change and never move.
+//! Logs: piece tables over the items of segments.
+//!
+//! A few pieces fit in a checkpoint's row. When edits have made too many, they are filed as a
+//! table, and the row's pieces refer to ranges of that. Tables merge by size, as in an LSM tree, so
+//! an edit stores its item and a few hundred bytes, however long the log is.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::ops::Range;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
 use super::Item;
-use super::block::{Block, Placed};
-use crate::catalog::{Batch, Row};
-use crate::error::tolerate_damage;
-use crate::id::{self, SegmentId};
+use super::segment::{self, SegmentRange};
+use crate::id::{ChunkId, SegmentId};
 use crate::partition::Partition;
-use crate::{Error, Result, keys, parallel};
+use crate::{Error, Result};
 
-/// Loose rows are sealed into one compressed block when they weigh this much.
-const BLOCK_WEIGHT: usize = 48 << 10;
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Log {
+    /// `Some` only if a piece refers to it.
+    pub base: Option<Base>,
+    pub pieces: Vec<Piece>,
+}
 
-/// Tiny items count as this heavy, which bounds the number of loose rows.
-const LEAST_WEIGHT: usize = 192;
+/// An earlier log, stored as a chunk. It holds no items, so it keeps alive only those that a piece
+/// above it still reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Base {
+    pub id: ChunkId,
+    pub pieces: usize,
+}
 
-/// Ranges this close together are fetched by one scan.
-const NEARBY: u64 = 16;
-
-/// Consecutive items of one segment.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct LogRange {
-    pub segment: SegmentId,
+/// Consecutive items of a segment or, with none, of the log's base.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Piece {
+    pub segment: Option<SegmentId>,
     pub start: u64,
     pub len: u64,
 }
 
-impl LogRange {
-    pub fn end(&self) -> u64 {
-        self.start + self.len
+/// A log that can be sliced in logarithmic time.
+pub struct Table {
+    pub log: Log,
+    ends: Vec<u64>,
+}
+
+/// Loads tables, each at most once.
+pub struct Tables<'a> {
+    partition: &'a Partition,
+    loaded: HashMap<ChunkId, Rc<Table>>,
+}
+
+impl Piece {
+    pub fn positions(self) -> Range<u64> {
+        self.start..self.start + self.len
     }
 
-    pub fn slice(&self, within: Range<u64>) -> Self {
-        Self { start: self.start + within.start, len: within.end - within.start, ..*self }
+    pub fn in_segment(self) -> Option<SegmentRange> {
+        Some(SegmentRange { segment: self.segment?, start: self.start, len: self.len })
     }
 }
 
-/// The growing end of a segment. It lives in the row of the one thread that extends the segment,
-/// so the compare-and-set on that row also guards the segment's length.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Tail {
-    segment: SegmentId,
-    len: u64,
-    /// Items from here on are in loose rows, one a commit.
-    sealed: u64,
-    loose_weight: usize,
+impl From<SegmentRange> for Piece {
+    fn from(SegmentRange { segment, start, len }: SegmentRange) -> Self {
+        Self { segment: Some(segment), start, len }
+    }
 }
 
-impl Tail {
-    pub fn new() -> Self {
-        Self { segment: SegmentId(id::random()), len: 0, sealed: 0, loose_weight: 0 }
-    }
-
-    /// Where part of the next append will be.
-    pub fn ahead(&self, within: Range<u64>) -> LogRange {
-        LogRange { segment: self.segment, start: self.len, len: 0 }.slice(within)
-    }
-
-    /// Adds to `batch` the rows for `items`, of which there is at least one.
-    pub fn append(
-        &mut self,
-        partition: &Partition,
-        batch: &mut Batch,
-        items: Vec<Item>,
-    ) -> Result<()> {
-        let range = self.ahead(0..items.len() as u64);
-        let mut placed: Vec<Placed> = (range.start..).zip(items).collect();
-        let total = self.loose_weight + placed.iter().map(weight).sum::<usize>();
-        if total < BLOCK_WEIGHT {
-            self.loose_weight = total;
-        } else {
-            placed.splice(..0, self.take_loose(partition, batch)?);
-            (self.sealed, self.loose_weight) = (range.end(), 0);
-        }
-        self.len = range.end();
-
-        // Even shares leave no runt. Each is heavier than all the loose rows together, so no new
-        // block takes the key of a row that this batch deletes.
-        let share = total / (total / BLOCK_WEIGHT).max(1);
-        let mut filled = 0;
-        let groups = placed.split_inclusive(|item| {
-            filled = if filled >= share { 0 } else { filled } + weight(item);
-            filled >= share
+impl Log {
+    /// Joins pieces that continue one another, and lets go of a base that none refers to.
+    pub fn new(base: Option<Base>, mut pieces: Vec<Piece>) -> Self {
+        pieces.dedup_by(|next, piece| {
+            let continues = next.segment == piece.segment && next.start == piece.start + piece.len;
+            piece.len += if continues { next.len } else { 0 };
+            continues
         });
-        let groups: Vec<&[Placed]> = groups.collect();
-        for (group, block) in groups.iter().zip(parallel::map(&groups, total, |g| Block::new(g))) {
-            batch.put(keys::block(partition.scope, self.segment, group[group.len() - 1].0), &block);
-        }
-        Ok(())
+        Self { base: base.filter(|_| pieces.iter().any(|piece| piece.segment.is_none())), pieces }
     }
 
-    /// The items of the loose rows, which `batch` then deletes. If one is damaged all are left as
-    /// they are, so that old damage does not stop new writes.
-    fn take_loose(&self, partition: &Partition, batch: &mut Batch) -> Result<Vec<Placed>> {
-        let loose = keys::blocks(partition.scope, self.segment, self.sealed..self.len);
-        let rows = partition.catalog().scan(loose.first(usize::MAX))?;
-        let Ok(blocks) = tolerate_damage(rows.iter().map(open).collect::<Result<Vec<_>>>())? else {
-            return Ok(Vec::new());
-        };
-        rows.into_iter().for_each(|row| batch.delete_unchanged(row.key, row.stamp));
-        Ok(blocks.into_iter().flatten().collect())
+    pub fn len(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.len).sum()
+    }
+
+    pub fn slice(&self, wanted: Range<u64>) -> Self {
+        Self::new(self.base, Table::new(self.clone()).slice(wanted).collect())
     }
 }
 
-fn weight((_, item): &Placed) -> usize {
-    item.weight().max(LEAST_WEIGHT)
+impl Table {
+    pub fn new(log: Log) -> Self {
+        let mut end = 0;
+        let ends = log.pieces.iter().map(|piece| {
+            end += piece.len;
+            end
+        });
+        Self { ends: ends.collect(), log }
+    }
+
+    /// The pieces that hold the items in `wanted`, cut to fit.
+    pub fn slice(&self, wanted: Range<u64>) -> impl Iterator<Item = Piece> {
+        let first = self.ends.partition_point(|&end| end <= wanted.start);
+        self.log.pieces[first..].iter().zip(&self.ends[first..]).map_while(move |(piece, &end)| {
+            let begins = end - piece.len;
+            let (from, to) = (wanted.start.max(begins), wanted.end.min(end));
+            (from < to).then(|| Piece {
+                start: piece.start + from - begins,
+                len: to - from,
+                ..*piece
+            })
+        })
+    }
 }
 
-fn open(row: &Row) -> Result<Vec<Placed>> {
-    row.decode::<Block>()?.items()
-}
+impl<'a> Tables<'a> {
+    pub fn new(partition: &'a Partition) -> Self {
+        Self { partition, loaded: HashMap::new() }
+    }
 
-/// The items of `ranges`, end to end, fetched in one call to the catalog.
-pub fn read(partition: &Partition, ranges: &[LogRange]) -> Result<Vec<Item>> {
-    if ranges.is_empty() {
-        return Ok(Vec::new());
+    pub fn get(&mut self, base: Base) -> Result<Rc<Table>> {
+        Ok(Rc::clone(match self.loaded.entry(base.id) {
+            Entry::Occupied(loaded) => loaded.into_mut(),
+            Entry::Vacant(entry) => {
+                let log = postcard::from_bytes(&self.partition.read_chunks(&[base.id])?[0]);
+                let log = log.map_err(|_| Error::damaged("a log's table cannot be decoded"))?;
+                entry.insert(Rc::new(Table::new(log)))
+            }
+        }))
     }
-    let rows = fetch(partition, ranges)?;
-    let bytes = rows.iter().map(|row| row.value.len()).sum();
-    let mut segments: HashMap<SegmentId, Vec<Placed>> = HashMap::new();
-    // A damaged block matters only if an item that is wanted turns out to be missing.
-    let mut damage = Error::damaged("items of a log are missing");
-    for (row, block) in rows.iter().zip(parallel::map(&rows, bytes, open)) {
-        match block {
-            Ok(placed) => segments.entry(keys::block_segment(&row.key)).or_default().extend(placed),
-            Err(error) => damage = error,
-        }
-    }
-    let mut items = Vec::new();
-    for range in ranges {
-        let placed = segments.get(&range.segment).map_or(&[][..], Vec::as_slice);
-        let index = |position| placed.partition_point(|(at, _)| *at < position);
-        let found = &placed[index(range.start)..index(range.end())];
-        if found.len() as u64 != range.len {
-            return Err(damage);
-        }
-        items.extend(found.iter().map(|(_, item)| item.clone()));
-    }
-    Ok(items)
-}
 
-/// Each block that holds part of `ranges`, once, in order of key.
-fn fetch(partition: &Partition, ranges: &[LogRange]) -> Result<Vec<Row>> {
-    let mut spans = ranges.to_vec();
-    spans.sort_unstable();
-    spans.dedup_by(|next, span| {
-        let near = next.segment == span.segment && next.start <= span.end() + NEARBY;
-        if near {
-            span.len = span.len.max(next.end() - span.start);
+    /// The same items, with one table fewer beneath them.
+    pub fn flatten(&mut self, log: Log) -> Result<Log> {
+        let Some(base) = log.base else { return Ok(log) };
+        let (table, mut pieces) = (self.get(base)?, Vec::new());
+        for piece in log.pieces {
+            match piece.segment {
+                Some(_) => pieces.push(piece),
+                None => pieces.extend(table.slice(piece.positions())),
+            }
         }
-        near
-    });
-    let mut scans = Vec::new();
-    for span in spans {
-        let (blocks, last) = (|at| keys::blocks(partition.scope, span.segment, at), span.end() - 1);
-        scans.extend([blocks(span.start..last).first(usize::MAX), blocks(last..u64::MAX).first(1)]);
+        Ok(Log::new(table.log.base, pieces))
     }
-    let rows = partition.catalog().read(&scans)?.into_iter().flatten();
-    Ok(rows
-        .map(|row| (row.key.bytes.clone(), row))
-        .collect::<BTreeMap<_, _>>()
-        .into_values()
-        .collect())
+
+    pub fn read(&mut self, mut log: Log) -> Result<Vec<Item>> {
+        while log.base.is_some() {
+            log = self.flatten(log)?;
+        }
+        let ranges: Vec<SegmentRange> =
+            log.pieces.into_iter().filter_map(Piece::in_segment).collect();
+        segment::read(self.partition, &ranges)
+    }
 }

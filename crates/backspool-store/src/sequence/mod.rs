@@ -1,4 +1,4 @@
-//! What a slot holds: a sequence of items, stored as a tree followed by ranges of logs.
+//! What a slot holds: a sequence of items, stored as a log or as a tree.
 
 pub(crate) mod block;
 pub(crate) mod builder;
@@ -6,6 +6,8 @@ mod diff;
 pub(crate) mod edit;
 mod item;
 pub(crate) mod log;
+mod log_writer;
+pub(crate) mod segment;
 pub(crate) mod tree;
 mod value;
 
@@ -14,8 +16,8 @@ use std::ops::{Bound, Range, RangeBounds};
 pub use self::diff::{Change, differing_ranges};
 pub use self::item::{Item, Reference};
 use self::tree::Nodes;
-pub(crate) use self::value::Origin;
 pub use self::value::Value;
+pub(crate) use self::value::{Form, Origin};
 use crate::partition::Partition;
 use crate::{Checkpoint, Error, Result, rows};
 
@@ -72,7 +74,14 @@ impl Sequence {
 
     /// Every item, read a page at a time.
     pub fn iter(&self) -> impl Iterator<Item = Result<Item>> {
-        (0..self.len()).step_by(PAGE).flat_map(|start| rows::each(self.read(start..start + PAGE)))
+        // Neighbours in a much edited log lie far apart, and each page would visit every block.
+        let page = match &self.value.form {
+            Form::Log(log) if log.base.is_some() => self.len(),
+            _ => PAGE,
+        };
+        (0..self.len())
+            .step_by(page)
+            .flat_map(move |start| rows::each(self.read(start..start + page)))
     }
 
     /// The bytes of every item, end to end: what [`Draft::set_bytes`](crate::Draft::set_bytes) got.
@@ -95,10 +104,10 @@ impl Sequence {
 
     /// For each of the ascending `keys`: the index at which it is or would be, and its item.
     pub fn locate(&self, keys: &[&[u8]]) -> Result<Vec<(usize, Option<Item>)>> {
-        if !self.value.ranges.is_empty() || !keys.is_sorted() {
+        if self.value.tree().is_none() && !self.is_empty() || !keys.is_sorted() {
             return Err(Error::invalid(format!("slot {:?} or the keys are not sorted", self.slot)));
         }
-        let Some(root) = self.value.tree else { return Ok(vec![(0, None); keys.len()]) };
+        let Some(root) = self.value.tree() else { return Ok(vec![(0, None); keys.len()]) };
         self.reading(|partition| {
             let unspill = |item: Item| item.unspill(partition, &self.value);
             let found = Nodes::new(partition).locate(root, keys)?.into_iter();

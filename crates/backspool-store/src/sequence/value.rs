@@ -4,23 +4,26 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::Item;
-use super::log::{self, LogRange};
+use super::log::{Log, Tables};
 use super::tree::{Nodes, Root};
 use crate::id::Scope;
 use crate::partition::Partition;
 use crate::{CheckpointId, Result};
 
-/// Where a sequence's items are stored: a few dozen bytes, however many items there are.
+/// Where a sequence's items are stored. It is small, however many items there are.
 ///
 /// Equal values hold equal items. Unequal ones may too, if they were written separately.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Value {
-    /// The first items.
-    pub(crate) tree: Option<Root>,
-    /// The rest.
-    pub(crate) ranges: Vec<LogRange>,
+    pub(crate) form: Form,
     #[serde(skip)]
     pub(crate) origin: Option<Origin>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum Form {
+    Log(Log),
+    Tree(Root),
 }
 
 /// The checkpoint that a value was read from. A commit that uses the value demands that this
@@ -32,40 +35,38 @@ pub(crate) struct Origin {
 }
 
 impl Value {
-    pub(crate) fn tree_len(&self) -> u64 {
-        self.tree.map_or(0, |root| root.count)
-    }
-
     pub(crate) fn len(&self) -> u64 {
-        self.tree_len() + self.ranges.iter().map(|range| range.len).sum::<u64>()
+        match &self.form {
+            Form::Log(log) => log.len(),
+            Form::Tree(root) => root.count,
+        }
     }
 
-    /// The pieces of log that hold the items in `wanted`. Those in the tree are left out.
-    pub(crate) fn log_ranges(&self, wanted: Range<u64>) -> impl Iterator<Item = LogRange> {
-        let mut offset = self.tree_len();
-        self.ranges.iter().filter_map(move |range| {
-            let (start, end) = (wanted.start.max(offset), wanted.end.min(offset + range.len));
-            let piece = (start < end).then(|| range.slice(start - offset..end - offset));
-            offset += range.len;
-            piece
-        })
+    pub(crate) fn tree(&self) -> Option<Root> {
+        match self.form {
+            Form::Log(_) => None,
+            Form::Tree(root) => Some(root),
+        }
     }
 
     /// The items in `wanted`, as they are stored.
     pub(crate) fn read(&self, partition: &Partition, wanted: Range<u64>) -> Result<Vec<Item>> {
-        let logged = log::read(partition, &self.log_ranges(wanted.clone()).collect::<Vec<_>>())?;
-        let Some(root) = self.tree.filter(|root| wanted.start < root.count) else {
-            return Ok(logged);
-        };
-        let mut items = Nodes::new(partition).read(root, wanted)?;
-        items.extend(logged);
-        Ok(items)
+        match &self.form {
+            Form::Log(log) => Tables::new(partition).read(log.slice(wanted)),
+            Form::Tree(root) => Nodes::new(partition).read(*root, wanted),
+        }
+    }
+}
+
+impl Default for Form {
+    fn default() -> Self {
+        Self::Log(Log::default())
     }
 }
 
 impl PartialEq for Value {
     fn eq(&self, other: &Self) -> bool {
-        (&self.tree, &self.ranges) == (&other.tree, &other.ranges)
+        self.form == other.form
     }
 }
 
@@ -73,6 +74,6 @@ impl Eq for Value {}
 
 impl Hash for Value {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (&self.tree, &self.ranges).hash(state);
+        self.form.hash(state);
     }
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::Row;
 use crate::checkpoint::{CheckpointRecord, now_micros, timestamp};
 use crate::id::ThreadId;
-use crate::sequence::log::Tail;
+use crate::sequence::segment::Tail;
 use crate::{CheckpointId, Policy, Result};
 
 /// How many segments of empty slots stay open, in case those slots are written again.

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use backspool_store::{ErrorKind, Item};
+use backspool_store::{Draft, ErrorKind, Item};
 
 use crate::support::*;
 
@@ -42,7 +42,7 @@ fn an_item_keeps_the_value_that_it_refers_to() {
     let (_folder, store) = new_store();
     let thread = store.thread("t").unwrap();
     for todos in [["plan"], ["build"]] {
-        let step = |draft: &mut backspool_store::Draft| {
+        let step = |draft: &mut Draft| {
             draft.set("todos", todos)?;
             let step = Item::from("step").referring_to(draft.value("todos")?);
             draft.append("steps", [step])
@@ -124,4 +124,50 @@ fn owners_share_nothing() {
 
     save_blob(&bob, &noise(1, 1 << 20)).unwrap();
     assert!(store.size().unwrap() > 2 << 20, "the same content is stored for each of them");
+}
+
+#[test]
+fn a_much_edited_log_reads_compares_and_collects_like_any_other() {
+    let (folder, store) = new_store();
+    let thread = store.thread("t").unwrap();
+    let (mut random, mut model, mut saved) = (fastrand::Rng::with_seed(5), Vec::new(), Vec::new());
+    let mut fresh = (0..).map(|seed| Item::from(noise(seed, 100)));
+    for round in 0..240 {
+        // By turns: edits anywhere, edits that keep hitting the newest items, and a trim.
+        let reach = [usize::MAX, 40][round / 60 % 2];
+        let mut splices =
+            vec![(model.len()..model.len(), fresh.by_ref().take(12).collect::<Vec<_>>())];
+        for _ in 0..25 {
+            let at = model.len() + 11 - random.usize(..reach.min(model.len() + 12));
+            splices.push((at..at + 1, fresh.by_ref().take(1).collect()));
+        }
+        splices.extend((round == 200).then(|| (0..model.len() - 20, Vec::new())));
+        let edit = |draft: &mut Draft| {
+            splices.iter().cloned().try_for_each(|(at, new)| draft.splice("log", at, new))
+        };
+        let head = thread.commit(edit).unwrap();
+        splices.into_iter().for_each(|(at, new)| drop(model.splice(at, new)));
+        if round % 20 == 19 {
+            saved.push((thread.save_version("", "").unwrap(), model.clone()));
+        }
+        assert_eq!(
+            head.slot("log").get(model.len() / 2).unwrap().as_ref(),
+            model.get(model.len() / 2)
+        );
+    }
+    keep_last(&thread, 1).unwrap();
+    store.collect().unwrap();
+    assert_sound(&store);
+    for [(old, before), (new, after)] in saved.array_windows() {
+        assert!(new.slot("log").iter().map(Result::unwrap).eq(after.iter().cloned()));
+        let mut patched = before.clone();
+        for change in old.slot("log").diff(&new.slot("log")).unwrap() {
+            patched.splice(change.new_start..change.new_start + change.removed.len(), change.added);
+        }
+        assert!(patched == *after);
+    }
+    let held =
+        |seed: &u64| saved.iter().any(|(_, items)| items.contains(&noise(*seed, 100).into()));
+    let replaced = (2000..).filter(|seed| !held(seed)).take(3);
+    assert!(!replaced.into_iter().any(|seed| is_on_disk(folder.path(), &noise(seed, 100))));
 }

@@ -59,7 +59,7 @@ fn contents(store: &Store) -> Contents {
 const WRITES: &[(&str, Operation)] = &[
     ("create", |s| s.thread("new")?.commit(|draft| draft.append("log", ["first"])).map(drop)),
     ("seal", |s| s.thread("t")?.commit(|draft| draft.append("log", [noise(9, 20_000)])).map(drop)),
-    ("fold", |s| {
+    ("file a table", |s| {
         let edit = |draft: &mut backspool_store::Draft| {
             (0..17).try_for_each(|n| draft.replace("log", 2 * n, "x"))
         };

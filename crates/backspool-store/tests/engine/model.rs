@@ -15,7 +15,7 @@ const SLOTS: [&str; 2] = ["a", "b"];
 enum Op {
     Append(usize, Vec<Content>),
     Splice(usize, Index, usize, Vec<Content>),
-    /// Replaces scattered items, which cuts a log into enough ranges to fold it.
+    /// Replaces scattered items, which cuts a log into enough pieces to need a table.
     Scatter(usize, Vec<Index>, Content),
     Set {
         slot: usize,
