@@ -25,11 +25,11 @@ class Backspool:
         }
         self.servers = []
 
-    def run(self, *args, status=0, **options):
+    def run(self, *args, status=0, prefix=(), **options):
         options = {"cwd": self.cwd, "env": self.env, "text": True, "timeout": 120, **options}
         if "input" not in options:
             options["stdin"] = subprocess.DEVNULL
-        done = subprocess.run([BINARY, *args], capture_output=True, **options)
+        done = subprocess.run([*prefix, BINARY, *args], capture_output=True, **options)
         assert done.returncode == status, done.stderr
         return done
 

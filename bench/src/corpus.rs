@@ -1,6 +1,6 @@
 //! Real English: the paragraphs of the books that come with the Rust toolchain.
 
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -14,15 +14,18 @@ pub struct Corpus {
     pub random: fastrand::Rng,
 }
 
+pub fn sysroot() -> Result<PathBuf> {
+    let printed = Command::new("rustc").args(["--print", "sysroot"]).output()?.stdout;
+    Ok(String::from_utf8(printed)?.trim().into())
+}
+
 impl Corpus {
     pub fn load() -> Result<Self> {
-        let sysroot =
-            String::from_utf8(Command::new("rustc").args(["--print", "sysroot"]).output()?.stdout)?;
+        let sysroot = sysroot()?;
         let (paragraph, tag) = (Regex::new(r"(?s)<p>(.*?)</p>")?, Regex::new("<[^>]*>")?);
         let mut text = String::new();
         for book in ["book", "nomicon", "embedded-book", "cargo", "reference"] {
-            let page =
-                Path::new(sysroot.trim()).join(format!("share/doc/rust/html/{book}/print.html"));
+            let page = sysroot.join(format!("share/doc/rust/html/{book}/print.html"));
             let html =
                 std::fs::read_to_string(page).context("run `rustup component add rust-docs`")?;
             for found in paragraph.captures_iter(&html) {

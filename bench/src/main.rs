@@ -3,6 +3,7 @@
 mod conversations;
 mod corpus;
 mod engine;
+mod folders;
 mod measure;
 mod server;
 
@@ -21,6 +22,10 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("conversations/versions", conversations::versions),
     ("conversations/save", conversations::save),
     ("conversations/clients", conversations::clients),
+    ("folders/small", folders::small),
+    ("folders/medium", folders::medium),
+    ("folders/large", folders::large),
+    ("folders/big-files", folders::big_files),
 ];
 
 /// Arguments pick benchmarks by the start of their names.

@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -32,6 +33,18 @@ pub fn seconds<T>(work: impl FnOnce() -> Result<T>) -> Result<f64> {
     let started = Instant::now();
     std::hint::black_box(work()?);
     Ok(started.elapsed().as_secs_f64())
+}
+
+/// Runs a command under GNU time, for its peak resident memory and how long it took.
+pub fn peak_memory(command: &Command) -> Result<(Figure, Figure)> {
+    let mut timed = Command::new("time");
+    timed.args(["--format", "%M"]).arg(command.get_program()).args(command.get_args());
+    timed.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    let started = Instant::now();
+    let done = timed.current_dir(command.get_current_dir().unwrap_or(Path::new("."))).output()?;
+    let (time, report) = (started.elapsed().as_secs_f64(), String::from_utf8(done.stderr)?);
+    anyhow::ensure!(done.status.success(), "{report}");
+    Ok((Figure::Bytes(report.trim().parse::<u64>()? * 1024), Figure::Seconds(time)))
 }
 
 pub fn mean(times: &[f64]) -> Figure {

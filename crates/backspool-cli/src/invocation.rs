@@ -3,6 +3,7 @@
 use std::io::IsTerminal;
 use std::path::PathBuf;
 
+use backspool::folder::Folder;
 use backspool::{Checkpoint, DEFAULT_OWNER, ErrorKind, Owner, Selector, Store, Thread};
 use etcetera::BaseStrategy;
 
@@ -18,7 +19,7 @@ pub struct Invocation {
     /// The store's folder [default: backspool in your data folder]
     #[arg(long, global = true, env = "BACKSPOOL_STORE", value_name = "LOCATION")]
     store: Option<std::ffi::OsString>,
-    /// The thread to work on
+    /// The thread to work on [default: that of this folder, or of the nearest above it]
     #[arg(short, long, global = true)]
     pub thread: Option<String>,
     /// The user whose threads to work on [default: local]
@@ -51,9 +52,9 @@ impl Invocation {
     /// A mistyped location must not pass for an empty store that is in good order.
     pub fn open(&self) -> Outcome<Store> {
         let location = self.location()?;
-        if self.store.as_ref().is_some_and(|given| !given.is_empty()) && !location.exists() {
+        if !Store::exists(&location) {
             let failure = Failure::new(format!("there is no store at {}", location.display()));
-            return Err(failure.hint("`backspool save` or `backspool serve` would start one there"));
+            return Err(failure.hint("check --store; `backspool save` in a project starts a store"));
         }
         self.open_or_create()
     }
@@ -66,14 +67,19 @@ impl Invocation {
     pub fn thread(&self) -> Outcome<Thread> {
         let owner = self.owner_in(&self.open()?)?;
         let Some(name) = &self.thread else {
-            return Err(Failure::usage("no thread is named").hint("pass -t THREAD"));
+            let here = std::env::current_dir()?;
+            let none = Failure::new(format!("{} has no thread", here.display())).hint(
+                "`backspool save` starts one for this folder; for another thread, pass -t THREAD",
+            );
+            return Ok(Folder::find(&owner, here)?.ok_or(none)?.thread().clone());
         };
         let thread = owner.thread(name)?;
         match thread.info() {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Err(Failure::from(error).hint(suggest_thread(&owner, name)))
             }
-            info => Ok(info.map(|_| thread)?),
+            // A damaged thread is still there to be dropped.
+            _ => Ok(thread),
         }
     }
 

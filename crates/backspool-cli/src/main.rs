@@ -2,8 +2,10 @@
 
 mod commands;
 mod failure;
+mod files;
 mod invocation;
 mod output;
+mod progress;
 mod render;
 
 use std::process::ExitCode;

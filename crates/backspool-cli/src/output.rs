@@ -40,6 +40,11 @@ impl Output {
         }?)
     }
 
+    /// For content that is too large to hold, and only where that is not a terminal.
+    pub fn raw(&mut self) -> Option<&mut impl Write> {
+        (!io::stdout().is_terminal()).then_some(&mut self.stdout)
+    }
+
     /// Writes stored bytes exactly, unless a terminal would take some of them for commands.
     pub fn content(&mut self, bytes: &[u8]) -> Outcome {
         Ok(match io::stdout().is_terminal() {
@@ -115,4 +120,9 @@ pub fn size(bytes: u64) -> String {
 pub fn count(number: impl TryInto<u64>, noun: &str) -> String {
     let number = number.try_into().unwrap_or(u64::MAX);
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// Says something on standard error that is no part of the result.
+pub fn warn(message: &str) {
+    anstream::eprintln!("{YELLOW}{BOLD}warning:{BOLD:#} {}", safe(message));
 }

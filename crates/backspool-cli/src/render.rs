@@ -7,6 +7,7 @@ use backspool::summary::CheckpointSummary;
 use serde::Deserialize;
 
 use crate::failure::Outcome;
+use crate::files;
 use crate::output::{BOLD, CYAN, DIM, GREEN, Output, RED, YELLOW, local_time, one_line, safe};
 
 /// How many characters of unchanged text are shown on each side of a change.
@@ -81,6 +82,9 @@ fn slot_diff(out: &mut Output, SlotDiff { slot, difference }: &SlotDiff) -> Outc
     heading(out, slot)?;
     match difference {
         Difference::Words(stretches) => words(out, stretches),
+        Difference::Files(changes) => {
+            changes.iter().try_for_each(|change| files::print_change(out, change))
+        }
         Difference::Items(changes) => changes.iter().try_for_each(|change| {
             writeln!(out, "{DIM}@ {}{DIM:#}", change.new_start + 1)?;
             // If only fields that `item` leaves out have changed, the whole JSON must show.

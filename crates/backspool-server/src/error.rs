@@ -39,7 +39,9 @@ impl From<backspool::Error> for ApiError {
             ErrorKind::Invalid => return Self::invalid(error.to_string()),
             ErrorKind::Conflict => return Self::new(Status::CONFLICT, error.to_string()),
             ErrorKind::Stale => return Self::new(Status::PRECONDITION_FAILED, error.to_string()),
-            ErrorKind::Busy => (Status::SERVICE_UNAVAILABLE, "The store is locked; try again"),
+            ErrorKind::Busy | ErrorKind::Overtaken => {
+                (Status::SERVICE_UNAVAILABLE, "The store is locked; try again")
+            }
             ErrorKind::Full => (Status::INSUFFICIENT_STORAGE, "The store's disk is full"),
             ErrorKind::Damaged => {
                 (Status::INTERNAL_SERVER_ERROR, "Stored data is damaged; run `backspool verify`")

@@ -25,6 +25,8 @@ impl Body {
     /// The content type is not consulted. The check on origins is what keeps other sites out.
     pub fn parse<T: DeserializeOwned>(&self) -> ApiResult<T> {
         let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0);
+        // No body at all is an object with no members.
+        let json = if json.is_empty() { b"{}" } else { json };
         serde_json::from_slice(json)
             .map_err(|error| ApiError::invalid(format!("Bad body: {error}")))
     }

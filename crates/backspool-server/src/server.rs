@@ -67,7 +67,7 @@ impl Server {
     }
 }
 
-/// Applies stored retention policies, and collects if they removed anything.
+/// Applies stored retention policies, and sweeps if they removed anything.
 async fn keep_up(store: Store) {
     loop {
         tokio::time::sleep(UPKEEP_EVERY).await;
@@ -76,7 +76,8 @@ async fn keep_up(store: Store) {
         let chores = blocking(move || {
             let removed = upkeep::apply_stored_policies(&store)?;
             if removed > 0 {
-                tracing::info!(removed, size = store.collect()?.size_after, "applied retention");
+                store.sweep()?;
+                tracing::info!(removed, "applied retention");
             }
             Ok(())
         });

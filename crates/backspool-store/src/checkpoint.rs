@@ -144,6 +144,11 @@ impl Checkpoint {
         &self.record.reason
     }
 
+    /// Whether it was made by restoring `source`, in whole or in part.
+    pub fn is_restore_of(&self, source: &Self) -> bool {
+        matches!(self.reason(), Reason::Restore(done) if done.source == Some(source.id))
+    }
+
     /// Its number and title, if it is a version.
     pub fn version(&self) -> Option<&Version> {
         self.record.version.as_ref()

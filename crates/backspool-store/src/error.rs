@@ -16,6 +16,8 @@ pub enum ErrorKind {
     Conflict,
     /// The head is not the one that the write [demanded](crate::Thread::if_head). Read it again.
     Stale,
+    /// A collection removed something that an upload had counted on. Write the content again.
+    Overtaken,
     /// Other writers held the store for too long. Try again.
     Busy,
     /// The disk is full. Free some space, then try again.

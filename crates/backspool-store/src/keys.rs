@@ -36,6 +36,10 @@ pub fn thread(scope: Scope, name: &str) -> Key {
     Key::new(Table::Threads, &[&scope.0, name.as_bytes()])
 }
 
+pub fn name_in_thread(key: &Key) -> String {
+    String::from_utf8_lossy(key.bytes.get(size_of::<Scope>()..).unwrap_or_default()).into_owned()
+}
+
 pub fn thread_name(id: ThreadId) -> Key {
     Key::new(Table::Names, &[&id.0])
 }

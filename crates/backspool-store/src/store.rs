@@ -1,4 +1,4 @@
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,8 @@ use crate::{
     Checkpoint, CheckpointId, DEFAULT_OWNER, Error, ErrorKind, Owner, Result, Settings, Thread,
     ThreadInfo, format, keys,
 };
+
+const CATALOG: &str = "catalog.db";
 
 /// How to open a store. None of these trades durability for speed.
 #[derive(Clone, Debug)]
@@ -39,6 +41,7 @@ pub struct Store(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     catalog: Box<dyn Catalog>,
     packs: Box<dyn PackStorage>,
+    folder: Option<PathBuf>,
     busy_timeout: Duration,
     pub turns: Turns,
     pub recent: Recent,
@@ -55,12 +58,22 @@ impl Store {
         let folder = folder.as_ref();
         let folder = std::path::absolute(folder).map_err(|e| Error::io("open", folder, e))?;
         create_private_folder(&folder)?;
-        let (catalog, packs) = (folder.join("catalog.db"), FolderPacks::new(folder.join("packs")));
+        let (catalog, packs) = (folder.join(CATALOG), FolderPacks::new(folder.join("packs")));
         // A new catalog would disown the packs, and the next collection would delete them.
         if !catalog.exists() && !packs.list()?.is_empty() && !catalog.exists() {
             return Err(Error::damaged(format!("{} is missing", catalog.display())));
         }
-        Self::with_backends(SqliteCatalog::open(&catalog, options)?, packs, options)
+        Self::assemble(
+            Box::new(SqliteCatalog::open(&catalog, options)?),
+            Box::new(packs),
+            Some(folder),
+            options,
+        )
+    }
+
+    /// Whether `folder` holds a store.
+    pub fn exists(folder: impl AsRef<Path>) -> bool {
+        folder.as_ref().join(CATALOG).exists()
     }
 
     /// Opens a store on any catalog and pack storage, migrating it if its format is old.
@@ -69,14 +82,29 @@ impl Store {
         packs: impl PackStorage + 'static,
         options: &Options,
     ) -> Result<Self> {
-        format::upgrade(&catalog)?;
+        Self::assemble(Box::new(catalog), Box::new(packs), None, options)
+    }
+
+    fn assemble(
+        catalog: Box<dyn Catalog>,
+        packs: Box<dyn PackStorage>,
+        folder: Option<PathBuf>,
+        options: &Options,
+    ) -> Result<Self> {
+        format::upgrade(&*catalog)?;
         Ok(Self(Arc::new(Shared {
-            catalog: Box::new(catalog),
-            packs: Box::new(packs),
+            catalog,
+            packs,
+            folder,
             busy_timeout: options.busy_timeout,
             turns: Turns::default(),
             recent: Recent::default(),
         })))
+    }
+
+    /// The folder that it was opened in, if it was.
+    pub fn folder(&self) -> Option<&Path> {
+        self.0.folder.as_deref()
     }
 
     /// One owner's view of the store.

@@ -3,7 +3,8 @@
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::contents::{Shown, is_text};
+use crate::contents::{Shape, Shown};
+use crate::folder::{FileChange, Listing};
 use crate::{
     Change, Checkpoint, CheckpointId, Item, Kind, Result, Selector, Thread, differing_ranges,
 };
@@ -37,6 +38,9 @@ pub enum Difference {
     Words(Vec<Words>),
     /// A list.
     Items(Vec<ItemChange>),
+    /// A folder: `{path, old, new}` for each path that differs.
+    #[schema(value_type = Vec<Object>)]
+    Files(Vec<FileChange>),
 }
 
 /// A stretch of a document.
@@ -83,15 +87,16 @@ pub fn compare(kind: Kind, old: &Checkpoint, new: &Checkpoint) -> Result<Compari
     let mut diffs = Vec::new();
     for slot in new.slots_changed_from(Some(old)) {
         let (before, after) = (old.slot(slot), new.slot(slot));
-        let changes = before.diff(&after)?;
-        if changes.is_empty() {
-            continue;
-        }
-        let difference = match is_text(kind, slot) {
-            true => Difference::Words(compare_words(&before.text()?, &after.text()?)),
-            false => Difference::Items(changes.iter().map(ItemChange::from).collect()),
+        let difference = match Shape::of(kind, slot) {
+            Shape::Text => Difference::Words(compare_words(&before.text()?, &after.text()?)),
+            Shape::Files => Difference::Files(Listing::of(old).changes_to(&Listing::of(new))?),
+            Shape::Items => {
+                Difference::Items(before.diff(&after)?.iter().map(ItemChange::from).collect())
+            }
         };
-        diffs.push(SlotDiff { slot: slot.to_owned(), difference });
+        diffs.extend(
+            (!difference.is_empty()).then(|| SlotDiff { slot: slot.to_owned(), difference }),
+        );
     }
     Ok(Comparison { from: old.id().to_string(), to: new.id().to_string(), slots: diffs })
 }
@@ -142,6 +147,16 @@ fn words(text: &str) -> Vec<&str> {
         rest = &rest[end..];
     }
     words
+}
+
+impl Difference {
+    fn is_empty(&self) -> bool {
+        match self {
+            Self::Words(stretches) => stretches.iter().all(|words| matches!(words, Words::Same(_))),
+            Self::Items(changes) => changes.is_empty(),
+            Self::Files(changes) => changes.is_empty(),
+        }
+    }
 }
 
 impl From<&Change> for ItemChange {

@@ -6,6 +6,7 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use crate::conversation::slot::{DOCUMENT, IMAGE};
+use crate::folder::{FILES, Listed, Listing, RelativePath};
 use crate::{Checkpoint, Item, Kind, Result};
 
 /// One slot's contents.
@@ -16,6 +17,8 @@ pub enum Contents {
     Text(String),
     /// A list.
     Items(Vec<Shown>),
+    /// A folder.
+    Files(Vec<Listed>),
 }
 
 /// One item of a list.
@@ -37,9 +40,12 @@ impl Contents {
     /// Reads one slot of a thread of this kind.
     pub fn read(kind: Kind, checkpoint: &Checkpoint, slot: &str) -> Result<Self> {
         let sequence = checkpoint.slot(slot);
-        match is_text(kind, slot) {
-            true => sequence.text().map(Self::Text),
-            false => sequence
+        match Shape::of(kind, slot) {
+            Shape::Text => sequence.text().map(Self::Text),
+            Shape::Files => {
+                Listing::of(checkpoint).under(&RelativePath::default()).map(Self::Files)
+            }
+            Shape::Items => sequence
                 .iter()
                 .map(|item| Ok(Shown::from(&item?)))
                 .collect::<Result<_>>()
@@ -54,8 +60,20 @@ impl Contents {
     }
 }
 
-pub(crate) fn is_text(kind: Kind, slot: &str) -> bool {
-    kind == Kind::Conversation && [DOCUMENT, IMAGE].contains(&slot)
+pub(crate) enum Shape {
+    Text,
+    Files,
+    Items,
+}
+
+impl Shape {
+    pub fn of(kind: Kind, slot: &str) -> Self {
+        match (kind, slot) {
+            (Kind::Conversation, DOCUMENT | IMAGE) => Self::Text,
+            (Kind::Conversation | Kind::Folder, FILES) => Self::Files,
+            _ => Self::Items,
+        }
+    }
 }
 
 impl From<&Item> for Shown {

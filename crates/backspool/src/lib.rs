@@ -32,6 +32,7 @@
 pub mod compare;
 pub mod contents;
 pub mod conversation;
+pub mod folder;
 mod json;
 pub mod summary;
 pub mod tokens;

@@ -17,8 +17,8 @@ pub struct Args {
 impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
         let threads = cli.threads(self.all_threads)?;
-        let checkpoints = threads.iter().map(|thread| Ok(u64::from(thread.info()?.checkpoints)));
-        let checkpoints: u64 = checkpoints.sum::<Outcome<_>>()?;
+        let checkpoints = threads.iter().flat_map(backspool::Thread::info);
+        let checkpoints: u64 = checkpoints.map(|info| u64::from(info.checkpoints)).sum();
         let names: Vec<&str> = threads.iter().map(backspool::Thread::name).collect();
         let what = match names[..] {
             [name] => format!("thread {name:?} with {}", count(checkpoints, "checkpoint")),

@@ -8,7 +8,7 @@ use crate::output::{Output, count, size};
 pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
     let store = cli.open()?;
     let pruned = upkeep::apply_stored_policies(&store)?;
-    let collection = store.collect()?;
+    let collection = upkeep::collect(&store)?;
     let (after, freed) =
         (collection.size_after, collection.size_before.saturating_sub(collection.size_after));
     if pruned > 0 && !out.json {

@@ -24,18 +24,18 @@ mod verify;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Save a version
+    /// Save a version of this folder, or of a thread
     Save(save::Args),
     /// List versions, newest first
     Log(log::Args),
-    /// Print a state, or one slot of it
+    /// Print a state, one slot or one file
     Show(show::Args),
     /// Compare two states
     Diff(diff::Args),
     /// Go back to a checkpoint
     Restore(restore::Args),
     /// Take back the last restore
-    Undo,
+    Undo(undo::Args),
     /// Start a new thread from a checkpoint
     Fork(fork::Args),
     /// List threads
@@ -68,7 +68,7 @@ impl Command {
             Self::Show(args) => args.run(cli, out),
             Self::Diff(args) => args.run(cli, out),
             Self::Restore(args) => args.run(cli, out),
-            Self::Undo => undo::run(cli, out),
+            Self::Undo(args) => args.run(cli, out),
             Self::Fork(args) => args.run(cli, out),
             Self::Threads => threads::run(cli, out),
             Self::Status => status::run(cli, out),

@@ -1,8 +1,12 @@
-use backspool::Selector;
+use std::path::PathBuf;
+
 use backspool::contents::Contents;
+use backspool::folder::{Entry, Listing, RelativePath};
 use backspool::summary::CheckpointSummary;
+use backspool::{Kind, Selector};
 
 use crate::failure::{Failure, Outcome};
+use crate::files;
 use crate::invocation::Invocation;
 use crate::output::{Output, safe};
 use crate::render;
@@ -11,24 +15,29 @@ use crate::render;
 pub struct Args {
     /// The checkpoint [default: latest]
     #[arg(value_name = "REF")]
-    checkpoint: Option<String>,
-    /// One slot, such as document or messages
-    #[arg(value_name = "SLOT")]
-    part: Option<String>,
+    checkpoint: Option<PathBuf>,
+    /// One slot, such as document or messages; or in a folder, a path
+    #[arg(value_name = "SLOT|PATH")]
+    part: Option<PathBuf>,
 }
 
 impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
         let (selector, part) = match (self.checkpoint, self.part) {
             (None, _) => (Selector::Latest, None),
-            (Some(first), Some(part)) => (first.parse()?, Some(part)),
-            (Some(only), None) => {
-                only.parse().map_or((Selector::Latest, Some(only)), |found| (found, None))
-            }
+            (Some(first), Some(part)) => (first.to_string_lossy().parse()?, Some(part)),
+            (Some(only), None) => only
+                .to_string_lossy()
+                .parse()
+                .map_or((Selector::Latest, Some(only)), |found| (found, None)),
         };
         let thread = cli.thread()?;
         let (info, checkpoint) = (thread.info()?, cli.select(&thread, &selector)?);
+        if let Some(path) = part.as_ref().filter(|_| info.kind == Kind::Folder) {
+            return show_path(out, &Listing::of(&checkpoint), &files::resolve(&thread, path)?);
+        }
         if let Some(slot) = part {
+            let slot = slot.to_string_lossy();
             if checkpoint.slot(&slot).is_empty() {
                 let slots = checkpoint.slot_names().collect::<Vec<_>>().join(", ");
                 let failure = Failure::new(format!("{checkpoint} has nothing in a slot {slot:?}"));
@@ -51,7 +60,7 @@ impl Args {
             render::heading(out, slot)?;
             match contents {
                 Contents::Text(text) => writeln!(out, "{}", safe(text.trim_end_matches('\n')))?,
-                Contents::Items(_) => print(out, contents)?,
+                _ => print(out, contents)?,
             }
         }
         Ok(())
@@ -61,8 +70,27 @@ impl Args {
 fn print(out: &mut Output, contents: &Contents) -> Outcome {
     match contents {
         Contents::Text(text) => out.content(text.as_bytes()),
+        Contents::Files(listed) => files::print_listing(out, listed),
         Contents::Items(items) => {
             items.iter().try_for_each(|item| writeln!(out, "{}", render::item(item)))
         }
+    }
+}
+
+fn show_path(out: &mut Output, listing: &Listing, path: &RelativePath) -> Outcome {
+    let (checkpoint, listed) = (listing.checkpoint(), listing.under(path)?);
+    match listed.first().filter(|first| first.path == *path).map(|first| &first.entry) {
+        None if *path != RelativePath::default() => {
+            Err(Failure::new(format!("{checkpoint} does not have {path}")))
+        }
+        _ if out.json => out.json(&listed),
+        Some(Entry::NotCaptured { reason }) => {
+            Err(Failure::new(format!("{checkpoint} did not capture {path}: it was {reason}")))
+        }
+        Some(Entry::File { content, .. }) => match out.raw() {
+            Some(pipe) => Ok(checkpoint.copy_blob(content, pipe)?),
+            None => out.content(&checkpoint.read_blob(content)?),
+        },
+        _ => files::print_listing(out, &listed),
     }
 }

@@ -1,15 +1,16 @@
 use backspool::summary::ThreadSummary;
+use backspool::{ErrorKind, ThreadInfo};
 
 use crate::failure::Outcome;
 use crate::invocation::Invocation;
-use crate::output::{BOLD, Output, local_time, one_line};
+use crate::output::{BOLD, Output, local_time, one_line, warn};
 
 /// Lists every user's threads, or those of `--user`.
 pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
-    let store = cli.open()?;
-    let mut threads = match cli.user {
-        Some(_) => cli.owner_in(&store)?.threads().collect::<Result<Vec<_>, _>>()?,
-        None => store.threads().collect::<Result<_, _>>()?,
+    let store = cli.open_or_create()?;
+    let mut threads: Vec<_> = match cli.user {
+        Some(_) => cli.owner_in(&store)?.threads().filter_map(readable).collect::<Outcome<_>>()?,
+        None => store.threads().filter_map(readable).collect::<Outcome<_>>()?,
     };
     threads.sort_by_key(|info| std::cmp::Reverse(info.updated_at));
     if out.json {
@@ -37,4 +38,15 @@ pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
             info.versions, info.checkpoints, info.owner
         )
     })
+}
+
+/// Warns of a damaged thread, so that it does not hide all the others.
+pub fn readable(info: backspool::Result<ThreadInfo>) -> Option<Outcome<ThreadInfo>> {
+    match info {
+        Err(damage) if damage.kind() == ErrorKind::Damaged => {
+            warn(&damage.to_string());
+            None
+        }
+        info => Some(info.map_err(Into::into)),
+    }
 }

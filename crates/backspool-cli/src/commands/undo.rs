@@ -1,10 +1,33 @@
+use backspool::folder::{Folder, RestoreOptions};
 use backspool::summary::CheckpointSummary;
 
 use crate::failure::Outcome;
+use crate::files;
 use crate::invocation::Invocation;
 use crate::output::Output;
+use crate::progress::watching;
 
-pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
-    let head = cli.thread()?.undo()?;
-    out.report(&CheckpointSummary::of(&head)?, format_args!("Undone. A second undo redoes it."))
+#[derive(clap::Args)]
+pub struct Args {
+    /// Go ahead even if git is on another branch now
+    #[arg(long)]
+    force: bool,
+}
+
+const DONE: &str = "Undone. A second undo redoes it.";
+
+impl Args {
+    pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
+        let thread = cli.thread()?;
+        let Some(folder) = Folder::of(&thread)? else {
+            return out.report(&CheckpointSummary::of(&thread.undo()?)?, format_args!("{DONE}"));
+        };
+        let options = RestoreOptions { force: self.force, ..RestoreOptions::default() };
+        files::report(
+            out,
+            &watching("Undoing", folder.progress(), || folder.undo(&options))?,
+            false,
+            DONE,
+        )
+    }
 }

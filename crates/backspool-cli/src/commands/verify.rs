@@ -42,7 +42,7 @@ pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
         0 => Ok(()),
         problems => Err(Failure::new(format!("found {}", count(problems, "problem"))).hint(
             "checkpoints that are not listed are sound. Save the same content again to mend the \
-             others, or remove them with `rm`, `prune` or `drop`",
+             others, or `fork` a sound one and `drop` the thread",
         )),
     }
 }

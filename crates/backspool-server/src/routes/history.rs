@@ -136,7 +136,8 @@ async fn diff(target: Target, Query(Sides { from, to }): Query<Sides>) -> ApiRes
 #[serde(deny_unknown_fields)]
 struct Restore {
     /// A version (`v3`) or a checkpoint's id.
-    r#ref: String,
+    #[schema(value_type = String)]
+    r#ref: Ref,
 }
 
 /// Goes back to a checkpoint, by adding one that has its state. No working folder is touched.
@@ -147,7 +148,7 @@ struct Restore {
 async fn restore(target: Target, body: Body) -> ApiResult<Response> {
     target
         .reply(move |thread| {
-            new_head(&thread.restore(&thread.get(&body.parse::<Restore>()?.r#ref)?)?)
+            new_head(&thread.restore(&thread.select(&body.parse::<Restore>()?.r#ref.selector()?)?)?)
         })
         .await
 }
@@ -167,7 +168,8 @@ struct Fork {
     /// The new thread's name.
     name: String,
     /// Where it starts: a version (`v3`) or a checkpoint's id. The default is the present state.
-    r#ref: Option<String>,
+    #[schema(value_type = Option<String>)]
+    r#ref: Option<Ref>,
 }
 
 /// Starts a new thread from a checkpoint. The `ETag` is the new thread's.
@@ -179,8 +181,7 @@ async fn fork(target: Target, body: Body) -> ApiResult<Response> {
     target
         .reply(move |thread| {
             let Fork { name, r#ref } = body.parse()?;
-            let source =
-                thread.select(&r#ref.map_or(Ok(Selector::Latest), |text| text.parse())?)?;
+            let source = thread.select(&r#ref.map_or(Ok(Selector::Latest), Ref::selector)?)?;
             let info = thread.fork(&source, &name)?.info()?;
             Ok((ThreadSummary::from(&info), info.head))
         })
@@ -189,4 +190,21 @@ async fn fork(target: Target, body: Body) -> ApiResult<Response> {
 
 fn new_head(head: &Checkpoint) -> ApiResult<(CheckpointSummary, Option<CheckpointId>)> {
     Ok((CheckpointSummary::of(head)?, Some(head.id())))
+}
+
+/// A REF in a body, where a version may be a plain number.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "`ref` must be text, or a version's number")]
+enum Ref {
+    Number(u32),
+    Text(String),
+}
+
+impl Ref {
+    fn selector(self) -> backspool::Result<Selector> {
+        match self {
+            Self::Number(number) => Ok(Selector::Version(number)),
+            Self::Text(text) => text.parse(),
+        }
+    }
 }

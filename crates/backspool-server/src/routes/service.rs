@@ -32,15 +32,17 @@ pub async fn health(State(app): State<App>) -> ApiResult<Json<Health>> {
 #[into_params(parameter_in = Query)]
 pub struct SignIn {
     /// The token that the cookie is to hold.
-    token: String,
+    token: Option<String>,
 }
 
 /// Signs a browser in: sets a cookie, and redirects so that the token leaves the address bar.
 #[utoipa::path(get, path = "/", tag = "service", security(()), params(SignIn), responses((status = SEE_OTHER)))]
 pub async fn sign_in(State(app): State<App>, Query(query): Query<SignIn>) -> ApiResult<Response> {
-    auth::check(&app, &query.token).await?;
-    let cookie = format!("{}={}; Path=/; HttpOnly; SameSite=Strict", auth::COOKIE, query.token);
-    Ok(([(header::SET_COOKIE, cookie)], Redirect::to("/v1/threads")).into_response())
+    let home = Redirect::to("/v1/threads");
+    let Some(token) = query.token else { return Ok(home.into_response()) };
+    auth::check(&app, &token).await?;
+    let cookie = format!("{}={token}; Path=/; HttpOnly; SameSite=Strict", auth::COOKIE);
+    Ok(([(header::SET_COOKIE, cookie)], home).into_response())
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -28,6 +28,7 @@ const INLINE_LIMIT: usize = 192 << 10;
 /// [`Thread::commit_upload`]: crate::Thread::commit_upload
 pub struct Upload {
     pub(crate) partition: Partition,
+    discards: bool,
     staging: Mutex<Staging>,
     /// An error, once a pack has failed to be written: chunks in it are then lost for good.
     writer: Mutex<Result<PackWriter>>,
@@ -55,7 +56,21 @@ impl Upload {
             buffer: Vec::new(),
             pack_sizes: HashMap::new(),
         };
-        Self { partition: partition.clone(), staging: staging.into(), writer: Ok(writer).into() }
+        Self {
+            partition: partition.clone(),
+            discards: false,
+            staging: staging.into(),
+            writer: Ok(writer).into(),
+        }
+    }
+
+    /// An upload that stores nothing. The blobs that it gives are good only for comparing.
+    pub fn discarding(self) -> Self {
+        Self { discards: true, ..self }
+    }
+
+    pub(crate) fn adds_chunks(&self) -> bool {
+        self.staging.lock().chunks.values().any(|staged| matches!(staged, Staged::New(..)))
     }
 
     pub(crate) fn has(&self, id: ChunkId) -> bool {
@@ -64,6 +79,9 @@ impl Upload {
 
     /// Makes sure that the store will have each of these chunks once the upload is published.
     pub(crate) fn stage(&self, chunks: &[(ChunkId, &[u8])]) -> Result<()> {
+        if self.discards {
+            return Ok(());
+        }
         let ids: Vec<ChunkId> = chunks.iter().map(|(id, _)| *id).collect();
         let missing: Vec<_> = self.reuse(&ids)?.into_iter().map(|index| chunks[index]).collect();
         let bytes = missing.iter().map(|(_, plain)| plain.len()).sum();

@@ -1,5 +1,6 @@
 //! A checkpoint in the making.
 
+mod matcher;
 mod slots;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,8 +33,8 @@ pub struct Draft<'a> {
     upload: &'a Upload,
     batch: Batch,
     slots: BTreeMap<String, Slot>,
-    /// Other checkpoints whose values `set` may build on.
-    similar: Vec<Checkpoint>,
+    /// Another checkpoint whose values `set` may build on.
+    similar: Option<Checkpoint>,
     /// What `set` was given, to be remembered once the commit has succeeded.
     lists: BTreeMap<String, List>,
     /// Checkpoints that must still exist when this one is published.
@@ -79,7 +80,7 @@ impl<'a> Draft<'a> {
             upload,
             batch,
             slots: BTreeMap::new(),
-            similar: Vec::new(),
+            similar: None,
             lists: BTreeMap::new(),
             pins: BTreeSet::new(),
             moves_head: true,
@@ -95,20 +96,6 @@ impl<'a> Draft<'a> {
     /// Whether it will create its thread.
     pub fn is_first(&self) -> bool {
         self.thread.last_position == 0
-    }
-
-    /// The thread's newest checkpoint, if that is not the head: a version that left the head alone.
-    pub fn newest_aside(&self) -> Result<Option<Checkpoint>> {
-        let last = self.thread.last_position;
-        match self.thread.head_position().unwrap_or(0) == last {
-            true => Ok(None),
-            false => self.handle.checkpoint(self.thread.id_at(last)),
-        }
-    }
-
-    /// The version that was saved last, unless it has been deleted.
-    pub fn last_version(&self) -> Result<Option<Checkpoint>> {
-        self.handle.version_in(&self.thread, self.thread.last_version)
     }
 
     /// Gives the write a word, such as `"message"`, for logs and events to show.
@@ -182,7 +169,9 @@ impl<'a> Draft<'a> {
         self.store_slots()?;
         let id = self.id();
         let Self { handle, mut thread, mut record, mut batch, lists, .. } = self;
-        let may_skip = self.skip_if_unchanged && record.version.is_none();
+        // New chunks in an unchanged state are mending it, and must be published.
+        let may_skip =
+            self.skip_if_unchanged && record.version.is_none() && !self.upload.adds_chunks();
         if let Some(head) =
             self.head.filter(|head| may_skip && head.record.state().eq(&record.slots))
         {

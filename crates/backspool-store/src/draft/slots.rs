@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeBounds;
-use std::sync::Arc;
 
 use fastcdc::v2020::FastCDC;
 
 use super::Draft;
+use super::matcher::Matcher;
 use crate::error::tolerate_damage;
 use crate::recent::List;
 use crate::sequence::edit::{Edit, Layout};
 use crate::sequence::segment::Tail;
 use crate::sequence::{Origin, bounds};
-use crate::{Checkpoint, Error, Item, Result, Sequence, Value, differing_ranges, limits};
+use crate::{Error, Item, Result, Sequence, Value, limits};
+
+/// How many checkpoints `set` looks through for a list to build on.
+const LOOK_BACK: usize = 32;
 
 pub enum Slot {
     Editing(Edit),
@@ -101,7 +104,7 @@ impl Draft<'_> {
         &mut self,
         slot: &str,
         base: Option<&Sequence>,
-        changes: &BTreeMap<Vec<u8>, Option<Item>>,
+        changes: BTreeMap<Vec<u8>, Option<Item>>,
     ) -> Result<()> {
         if changes.iter().any(|(key, item)| item.as_ref().is_some_and(|item| item.key() != key)) {
             return Err(Error::invalid(format!(
@@ -111,8 +114,8 @@ impl Draft<'_> {
         let keys: Vec<&[u8]> = changes.keys().map(Vec::as_slice).collect();
         let found =
             base.map_or_else(|| Ok(vec![(0, None); keys.len()]), |base| base.locate(&keys))?;
-        let splices = found.into_iter().zip(changes.values()).map(|((at, old), new)| {
-            (at as u64..at as u64 + u64::from(old.is_some()), new.iter().cloned().collect())
+        let splices = found.into_iter().zip(changes.into_values()).map(|((at, old), new)| {
+            (at as u64..at as u64 + u64::from(old.is_some()), new.into_iter().collect())
         });
         let base = base.map(Sequence::value).cloned().unwrap_or_default();
         self.begin_edit(slot, Edit::new(base, Layout::Tree, splices))
@@ -123,10 +126,17 @@ impl Draft<'_> {
         self.begin_edit(slot, Edit::new(value.clone(), Layout::Log, []))
     }
 
-    /// Lets [`set`](Self::set) build on this checkpoint's slots where they are closer than the
+    /// Lets [`set`](Self::set) build on the last version's slots where they are closer than the
     /// head's. It changes what is stored, never what is read.
-    pub fn may_resemble(&mut self, checkpoint: Checkpoint) {
-        self.similar.push(checkpoint);
+    pub fn may_resemble_last_version(&mut self) -> Result<()> {
+        let version = self.handle.version_in(&self.thread, self.thread.last_version);
+        self.similar = tolerate_damage(version)?.unwrap_or(None);
+        Ok(())
+    }
+
+    /// Whether the thread's newest checkpoint is one that [left the head alone](Self::leave_head).
+    pub fn follows_an_aside(&self) -> bool {
+        self.thread.head_position().unwrap_or(0) != self.thread.last_position
     }
 
     /// A slot's value as it now stands, for an item to [refer to](Item::referring_to). If the
@@ -148,42 +158,27 @@ impl Draft<'_> {
         }
         let damage_stamp = self.handle.partition().damage_stamp()?;
         let recent = self.handle.owner().store().0.recent.get(self.thread.id, slot);
-        let recent = recent.filter(|list| list.damage_stamp == damage_stamp);
-        let mut bases: Vec<Sequence> =
-            self.head.iter().chain(&self.similar).map(|c| c.slot(slot)).collect();
-        bases.retain(|base| layout == Layout::Log || base.value().tree().is_some());
-        bases.dedup_by(|a, b| a.value() == b.value());
-        // The list that is at hand comes first: if nothing has changed, no other is read.
-        let at_hand = |base: &Sequence| recent.as_ref().filter(|list| list.value == *base.value());
-        bases.sort_by_key(|base| at_hand(base).is_none());
-
-        let mut best: Option<(usize, Value, Vec<_>)> = None;
-        for base in bases {
-            let old = match at_hand(&base) {
-                Some(list) => Arc::clone(list),
-                // Damage must not spread: what cannot be read is not built on.
-                None => match tolerate_damage(base.read(..))? {
-                    Ok(items) => Arc::new(List { value: Value::default(), items, damage_stamp }),
-                    Err(_) => continue,
-                },
-            };
-            let splices = differing_ranges(&old.items, &items);
-            let cost: usize =
-                splices.iter().flat_map(|(_, new)| &items[new.clone()]).map(Item::weight).sum();
-            if best.as_ref().is_none_or(|(least, ..)| cost < *least) {
-                best = Some((cost, base.value().clone(), splices));
-            }
-            if cost == 0 {
-                break;
-            }
+        let mut matcher =
+            Matcher::new(&items, layout, recent.filter(|list| list.damage_stamp == damage_stamp));
+        matcher.consider(
+            self.head.iter().chain(&self.similar).map(|checkpoint| checkpoint.slot(slot)),
+        )?;
+        if matcher.is_costly() {
+            // A writer with an old copy may have cut the list short, and this one brings it back.
+            let earlier = self
+                .handle
+                .checkpoints()
+                .take(LOOK_BACK)
+                .flatten()
+                .map(|checkpoint| checkpoint.slot(slot));
+            matcher.consider(earlier.min_by_key(|list| list.len().abs_diff(items.len())))?;
         }
-        let (_, base, splices) =
-            best.unwrap_or((0, Value::default(), vec![(0..0, 0..items.len())]));
-        let splices = splices
-            .into_iter()
-            .map(|(old, new)| (old.start as u64..old.end as u64, items[new].to_vec()));
-        self.begin_edit(slot, Edit::new(base, layout, splices))?;
-        self.lists.insert(slot.to_owned(), List { value: Value::default(), items, damage_stamp });
+        self.begin_edit(slot, matcher.into_edit())?;
+        // What lies in packs can vanish unnoticed, so it is read again each time.
+        if layout == Layout::Log && !items.iter().any(Item::spills) {
+            self.lists
+                .insert(slot.to_owned(), List { value: Value::default(), items, damage_stamp });
+        }
         Ok(())
     }
 

@@ -49,14 +49,22 @@ impl Store {
     /// is removed, and the error comes once the rest has been collected.
     pub fn collect(&self) -> Result<Collection> {
         let size_before = self.size()?;
+        let swept = tolerate_damage(self.sweep())?;
+        self.catalog().compact()?;
+        swept.and(Ok(Collection { size_before, size_after: self.size()? }))
+    }
+
+    /// [`collect`](Self::collect) without its last step, the rebuilding of the catalog, which makes
+    /// writers wait. Packs are freed. Space in the catalog is only reused, and until then may hold
+    /// traces of what was deleted.
+    pub fn sweep(&self) -> Result<()> {
         let mut damage = None;
         for scope in self.scopes()? {
             let swept = tolerate_damage(collect_rows(&Partition { store: self.clone(), scope }))?;
             damage = damage.or(swept.err());
         }
         repack::collect_packs(self)?;
-        self.catalog().compact()?;
-        damage.map_or(Ok(Collection { size_before, size_after: self.size()? }), Err)
+        damage.map_or(Ok(()), Err)
     }
 
     /// Every scope that has data, including those of owners who have no threads left.
@@ -150,7 +158,7 @@ fn pass(
 ) -> Result<()> {
     let catalog = partition.catalog();
     for row in catalog.walk(keys::scoped(Table::Threads, partition.scope)) {
-        let thread: ThreadRecord = row?.decode()?;
+        let thread = ThreadRecord::decode(&row?)?;
         let seen = passed.insert(thread.id, thread.last_position).unwrap_or(0);
         if seen == thread.last_position {
             continue;

@@ -47,7 +47,8 @@ fn chunks_by_pack(store: &Store) -> Result<HashMap<PackId, Vec<(Key, Extent)>>> 
     let mut contents: HashMap<PackId, Vec<_>> = HashMap::new();
     for row in store.catalog().walk(keys::whole(Table::Chunks)) {
         let row = row?;
-        if let Some(extent) = row.decode::<ChunkRecord>()?.extent() {
+        // A row that cannot be read keeps no pack: its chunk is out of reach either way.
+        if let Some(extent) = row.decode::<ChunkRecord>().ok().and_then(|record| record.extent()) {
             contents.entry(extent.pack).or_default().push((row.key, extent));
         }
     }

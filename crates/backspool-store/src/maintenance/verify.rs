@@ -41,7 +41,7 @@ impl Store {
             let mut threads = Vec::new();
             for row in self.catalog().walk(keys::whole(Table::Threads)) {
                 let row = row?;
-                match row.decode::<ThreadRecord>() {
+                match ThreadRecord::decode(&row) {
                     Ok(record) => threads.push((Row { value: Vec::new(), ..row }, record)),
                     Err(damage) => report.add(None, None, &damage),
                 }

@@ -154,7 +154,7 @@ fn store_tree(old: Option<Root>, runs: Vec<Run>, upload: &Upload) -> Result<Form
     for (index, run) in runs.into_iter().enumerate() {
         match run {
             Run::Kept(kept) => {
-                builder.keep(old.expect("part of it is kept"), kept, index == last)?
+                builder.keep(old.expect("part of it is kept"), kept, index == last)?;
             }
             Run::New(items) => items.into_iter().try_for_each(|item| builder.push(item))?,
         }

@@ -91,9 +91,13 @@ impl Item {
         self.data.len() + 40 * self.references.len() + 4
     }
 
+    pub(crate) fn spills(&self) -> bool {
+        self.bytes().len() > SPILL_ABOVE
+    }
+
     /// The item as it is stored.
     pub(crate) fn spill(self, upload: &Upload) -> Result<Self> {
-        if self.bytes().len() <= SPILL_ABOVE {
+        if !self.spills() {
             return Ok(self);
         }
         let blob = upload.write(self.bytes())?;

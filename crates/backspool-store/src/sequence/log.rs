@@ -142,12 +142,15 @@ impl<'a> Tables<'a> {
         Ok(Log::new(table.log.base, pieces))
     }
 
-    pub fn read(&mut self, mut log: Log) -> Result<Vec<Item>> {
+    /// Where its items are.
+    pub fn resolve(&mut self, mut log: Log) -> Result<Vec<SegmentRange>> {
         while log.base.is_some() {
             log = self.flatten(log)?;
         }
-        let ranges: Vec<SegmentRange> =
-            log.pieces.into_iter().filter_map(Piece::in_segment).collect();
-        segment::read(self.partition, &ranges)
+        Ok(log.pieces.into_iter().filter_map(Piece::in_segment).collect())
+    }
+
+    pub fn read(&mut self, log: Log) -> Result<Vec<Item>> {
+        segment::read(self.partition, &self.resolve(log)?)
     }
 }

@@ -15,6 +15,7 @@ use std::ops::{Bound, Range, RangeBounds};
 
 pub use self::diff::{Change, differing_ranges};
 pub use self::item::{Item, Reference};
+use self::log::Tables;
 use self::tree::Nodes;
 pub use self::value::Value;
 pub(crate) use self::value::{Form, Origin};
@@ -36,6 +37,11 @@ impl Sequence {
     pub(crate) fn new(checkpoint: &Checkpoint, slot: &str, value: Value) -> Self {
         let value = Value { origin: Some(checkpoint.origin()), ..value };
         Self { checkpoint: checkpoint.clone(), slot: slot.to_owned(), value }
+    }
+
+    /// The checkpoint that it was read from.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
     }
 
     /// How many items there are.
@@ -126,6 +132,16 @@ impl Sequence {
             *added = newer.reading(|_| newer.unspill(std::mem::take(added)))?;
         }
         Ok(changes)
+    }
+
+    /// Reads the chunks that say where its items are, which for a tree is all of it.
+    pub(crate) fn check_index(&self) -> Result<()> {
+        match &self.value.form {
+            Form::Log(log) => {
+                self.reading(|partition| Tables::new(partition).resolve(log.clone()).map(drop))
+            }
+            Form::Tree(_) => self.read(..).map(drop),
+        }
     }
 
     fn unspill(&self, items: Vec<Item>) -> Result<Vec<Item>> {

@@ -33,7 +33,7 @@ impl Thread {
     /// [`commit`](Self::commit), for items that refer to the blobs of `upload`.
     ///
     /// Rarely, a collector removes garbage that the upload had counted on reusing. The commit then
-    /// fails with [`ErrorKind::Conflict`], and the content must be written to a new upload.
+    /// fails with [`ErrorKind::Overtaken`], and the content must be written to a new upload.
     ///
     /// ```
     /// # fn main() -> backspool_store::Result<()> {
@@ -114,7 +114,7 @@ impl Thread {
                     keys::checkpoint_id(&key).short()
                 ))),
                 Table::Chunks | Table::Meta if given.is_some() => {
-                    Err(Error::conflict("a collection overtook this upload: write it again"))
+                    Err(Error::new(ErrorKind::Overtaken, "a collection overtook this upload"))
                 }
                 _ => Ok(None),
             }

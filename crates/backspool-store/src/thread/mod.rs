@@ -104,8 +104,7 @@ impl Thread {
     fn load(&self) -> Result<Option<(ThreadRecord, Stamp)>> {
         let Some(row) = self.partition().catalog().get(self.key())? else { return Ok(None) };
         let name = &self.name;
-        let record: ThreadRecord =
-            row.decode().map_err(|e| e.context(format!("thread {name:?}")))?;
+        let record = ThreadRecord::decode(&row)?;
         match self.kind.filter(|&kind| kind != record.kind) {
             Some(kind) => {
                 Err(Error::conflict(format!("{name:?} is a {} thread, not a {kind}", record.kind)))

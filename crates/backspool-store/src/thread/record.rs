@@ -9,7 +9,7 @@ use crate::catalog::Row;
 use crate::checkpoint::{CheckpointRecord, now_micros, timestamp};
 use crate::id::ThreadId;
 use crate::sequence::segment::Tail;
-use crate::{CheckpointId, Policy, Result};
+use crate::{CheckpointId, Policy, Result, keys};
 
 /// How many segments of empty slots stay open, in case those slots are written again.
 const SPARE_TAILS: usize = 8;
@@ -61,6 +61,12 @@ pub(crate) struct ThreadRecord {
 }
 
 impl ThreadRecord {
+    pub fn decode(row: &Row) -> Result<Self> {
+        row.decode().map_err(|error| {
+            error.context(format_args!("thread {:?}", keys::name_in_thread(&row.key)))
+        })
+    }
+
     pub fn new(owner: &str, name: &str, kind: Kind) -> Self {
         let now = now_micros();
         Self {
@@ -166,6 +172,6 @@ pub struct ThreadInfo {
 
 impl ThreadInfo {
     pub(crate) fn decode(row: &Row) -> Result<Self> {
-        Ok(row.decode::<ThreadRecord>()?.info())
+        Ok(ThreadRecord::decode(row)?.info())
     }
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use super::{Thread, ThreadRecord};
-use crate::catalog::{Batch, Write};
+use crate::catalog::{Batch, Table, Write};
 use crate::checkpoint::CheckpointRecord;
+use crate::error::tolerate_damage;
+use crate::id::ThreadId;
 use crate::{Checkpoint, Error, Result, keys};
 
 impl Thread {
@@ -32,21 +34,37 @@ impl Thread {
         })
     }
 
-    /// Deletes the thread with every checkpoint. Forks of it are not harmed.
+    /// Deletes the thread with every checkpoint, however damaged. Forks of it are not harmed.
     pub fn delete(&self) -> Result<()> {
+        let catalog = self.partition().catalog();
         self.write(|| {
-            let (record, stamp) = self.load_to_write()?.ok_or_else(|| self.missing())?;
+            let (id, stamp) = match tolerate_damage(self.load_to_write())? {
+                Ok(loaded) => loaded.map(|(record, stamp)| (Some(record.id), stamp)),
+                Err(_) => Some(self.search_for_id()?).zip(catalog.stamp(self.key())?),
+            }
+            .ok_or_else(|| self.missing())?;
             let mut batch = Batch::new();
             batch.delete_unchanged(self.key(), stamp);
             // Its versions are filed beneath its name.
-            let ranges = [
-                keys::thread_name(record.id).and_below(),
-                keys::checkpoints(record.id, 0..u32::MAX),
-            ];
-            batch.writes.extend(ranges.map(Write::DeleteRange));
+            let ranges = id
+                .map(|id| [keys::thread_name(id).and_below(), keys::checkpoints(id, 0..u32::MAX)]);
+            batch.writes.extend(ranges.into_iter().flatten().map(Write::DeleteRange));
             batch.put(keys::removal_signal(self.partition().scope), &());
-            Ok(self.partition().catalog().try_apply(batch)?.then_some(()))
+            Ok(catalog.try_apply(batch)?.then_some(()))
         })
+    }
+
+    /// For when the thread's own row cannot be read.
+    fn search_for_id(&self) -> Result<Option<ThreadId>> {
+        for row in self.partition().catalog().walk(keys::whole(Table::Names)) {
+            let row = row?;
+            if let Ok(id) = row.key.bytes[..].try_into()
+                && row.decode().ok() == Some((self.owner.name(), self.name()))
+            {
+                return Ok(Some(ThreadId(id)));
+            }
+        }
+        Ok(None)
     }
 
     pub(super) fn remove(

@@ -7,8 +7,8 @@ impl Thread {
     /// Makes the state of `source` the head, by adding a checkpoint: nothing is lost, and
     /// [`undo`](Self::undo) takes it back. A version of this thread becomes the active one.
     ///
-    /// `source` may be in any of the owner's threads. If there is nothing to change, no checkpoint
-    /// is made, so restoring twice by mistake does not use up the undo.
+    /// `source` may be in any of the owner's threads. Repeating the restore that made the head
+    /// makes no checkpoint, so a double click does not use up the undo.
     pub fn restore(&self, source: &Checkpoint) -> Result<Checkpoint> {
         self.commit(|draft| draft.restore(source))
     }
@@ -68,7 +68,7 @@ impl Draft<'_> {
         let number = source.version().map(|version| version.number).filter(|_| in_this_thread);
         self.activate(number)?;
         if self.thread.active == active {
-            self.skip_if_unchanged();
+            self.skip_if_repeated(source);
         }
         Ok(())
     }
@@ -77,7 +77,7 @@ impl Draft<'_> {
     /// sets. Undo takes it back like any other, and the active version stays as it is.
     pub fn restore_in_part(&mut self, source: &Checkpoint) {
         self.record.reason = Reason::Restore(self.restoration(Some(source)));
-        self.skip_if_unchanged();
+        self.skip_if_repeated(source);
     }
 
     /// What [`Thread::undo`] does, for a caller that has more to add to the same commit.
@@ -94,6 +94,12 @@ impl Draft<'_> {
             }
         }
         self.activate(restore.reason().restoration().and_then(|done| done.replaced_active))
+    }
+
+    fn skip_if_repeated(&mut self, source: &Checkpoint) {
+        if self.head().is_some_and(|head| head.is_restore_of(source)) {
+            self.skip_if_unchanged();
+        }
     }
 
     fn restoration(&self, source: Option<&Checkpoint>) -> Restoration {

@@ -56,6 +56,8 @@ pub struct PrunePlan {
     thread: Thread,
     doomed: Vec<CheckpointId>,
     kept: usize,
+    /// The newest checkpoint that was judged.
+    judged_to: u32,
 }
 
 impl Policy {
@@ -126,7 +128,12 @@ impl Thread {
     pub fn plan_prune(&self, policy: &Policy, now: Timestamp) -> Result<PrunePlan> {
         policy.check()?;
         let record = self.record()?;
-        let mut plan = PrunePlan { thread: self.clone(), doomed: Vec::new(), kept: 0 };
+        let mut plan = PrunePlan {
+            thread: self.clone(),
+            doomed: Vec::new(),
+            kept: 0,
+            judged_to: record.last_position,
+        };
         if policy.idle_for.is_some_and(|idle| now.duration_since(record.info().updated_at) < idle) {
             return Ok(PrunePlan { kept: record.checkpoints as usize, ..plan });
         }
@@ -194,14 +201,15 @@ impl PrunePlan {
     /// A restore since the plan was made may have tied the head to a chain that was doomed.
     fn newly_needed(&self, record: &super::ThreadRecord) -> Result<HashSet<CheckpointId>> {
         let mut needed = HashSet::new();
-        if record.has_chains {
-            for checkpoint in self.thread.checkpoints() {
-                let checkpoint = checkpoint?;
-                let id = checkpoint.id();
-                let doomed = self.doomed.binary_search_by(|other| id.cmp(other)).is_ok();
-                if checkpoint.record.needs_parent && (!doomed || needed.contains(&id)) {
-                    needed.extend(checkpoint.parent());
-                }
+        for newer in self.thread.checkpoints_after(self.judged_to).take_while(|_| record.has_chains)
+        {
+            let mut link = Some(newer?);
+            while let Some(parent) =
+                link.filter(|link| link.record.needs_parent).and_then(|link| link.parent())
+                && self.doomed.binary_search_by(|other| parent.cmp(other)).is_ok()
+                && needed.insert(parent)
+            {
+                link = self.thread.checkpoint(parent)?;
             }
         }
         Ok(needed)

@@ -171,3 +171,13 @@ fn a_much_edited_log_reads_compares_and_collects_like_any_other() {
     let replaced = (2000..).filter(|seed| !held(seed)).take(3);
     assert!(!replaced.into_iter().any(|seed| is_on_disk(folder.path(), &noise(seed, 100))));
 }
+
+#[test]
+fn a_list_that_a_stale_writer_cut_short_is_not_stored_again_when_it_comes_back() {
+    let (_folder, store) = new_store();
+    let thread = store.thread("t").unwrap();
+    for len in [300, 1, 2, 301, 1, 302] {
+        thread.commit(|draft| draft.set("list", (0..len).map(|seed| noise(seed, 1000)))).unwrap();
+    }
+    assert!(store.size().unwrap() < 400_000);
+}

@@ -90,3 +90,37 @@ fn verification_notices_rows_that_are_missing() {
         .unwrap();
     assert_eq!(store.verify().unwrap().damage[0].thread, Some(("local".into(), "t".into())));
 }
+
+#[test]
+fn saving_the_same_state_again_mends_it_whatever_the_process_remembers() {
+    let (folder, store) = new_store();
+    let thread = store.thread("t").unwrap();
+    let save = |draft: &mut backspool_store::Draft| {
+        draft.skip_if_unchanged();
+        draft.set("list", [noise(1, 300_000)]).and(draft.set_bytes("text", &noise(2, 300_000)))
+    };
+    let first = state(&thread.commit(save).unwrap());
+    fs::remove_file(&packs(folder.path())[0]).unwrap();
+    assert!(state(&thread.commit(save).unwrap()) == first);
+    assert_sound(&store);
+}
+
+#[test]
+fn a_thread_whose_own_row_is_damaged_is_named_and_can_be_dropped_and_holds_nobody_up() {
+    let (folder, store) = new_store();
+    let (hurt, other) =
+        (store.owner("bob").unwrap().thread("hurt").unwrap(), store.thread("t").unwrap());
+    append(&hurt, "text");
+    let sql = rusqlite::Connection::open(folder.path().join("catalog.db")).unwrap();
+    sql.execute("UPDATE threads SET value = x'00'", []).unwrap();
+    save_blob(&other, &noise(1, 600_000)).unwrap();
+    other.delete().unwrap();
+
+    assert!(store.verify().unwrap().damage[0].problem.contains("hurt"));
+    assert_eq!(store.collect().unwrap_err().kind(), ErrorKind::Damaged);
+    assert!(packs(folder.path()).is_empty());
+    hurt.delete().unwrap();
+    store.collect().unwrap();
+    let left = "SELECT (SELECT count(*) FROM checkpoints) + (SELECT count(*) FROM blocks)";
+    assert_eq!(sql.query_row(left, [], |row| row.get::<_, i64>(0)).unwrap(), 0);
+}

@@ -166,7 +166,7 @@ fn a_collection_at_any_point_of_a_write_harms_nothing() {
         let (_, new) = rehearse(template.path(), write);
         interleave(template.path(), write, COLLECT, |store, result| {
             if let Err(overtaken) = result {
-                assert_eq!((name, overtaken.kind()), ("upload", ErrorKind::Conflict));
+                assert_eq!((name, overtaken.kind()), ("upload", ErrorKind::Overtaken));
                 write(store).unwrap();
             }
             assert!(contents(store) == new, "{name}");

@@ -134,8 +134,10 @@ fn a_sorted_slot_follows_a_map() {
         };
         let changes: BTreeMap<_, _> = (0..count).map(change).collect();
         let base = thread.head().unwrap().map(|head| head.slot("map"));
-        let map =
-            thread.commit(|draft| draft.merge("map", base.as_ref(), &changes)).unwrap().slot("map");
+        let map = thread
+            .commit(|draft| draft.merge("map", base.as_ref(), changes.clone()))
+            .unwrap()
+            .slot("map");
         for (key, item) in changes.iter().take(50) {
             assert_eq!(map.find(key).unwrap(), *item);
         }
@@ -166,4 +168,15 @@ fn bad_requests_are_refused_and_change_nothing() {
         assert_eq!(error.unwrap().kind(), kind);
     }
     assert_eq!((store.threads().count(), thread.info().unwrap().newest), (1, head.id()));
+}
+
+#[test]
+fn undoing_a_restore_that_changed_nothing_does_not_reach_back_to_an_older_one() {
+    let (_folder, store) = new_store();
+    let thread = store.thread("t").unwrap();
+    let first = append(&thread, "a");
+    append(&thread, "abandoned");
+    thread.restore(&first).unwrap();
+    thread.restore(&append(&thread, "b")).unwrap();
+    assert_eq!(texts(&thread.undo().unwrap(), "log"), ["a", "b"]);
 }

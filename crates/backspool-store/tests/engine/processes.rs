@@ -25,7 +25,7 @@ fn write_for_ever(store: &Store, name: &str) -> ! {
         println!("\nacknowledged {name} {step}");
         if step % 4 == 0 {
             while let Err(error) = save_blob(&own, &blob_for(step)) {
-                assert_eq!(error.kind(), ErrorKind::Conflict, "{error}");
+                assert_eq!(error.kind(), ErrorKind::Overtaken, "{error}");
             }
             assert!(load_blob(&own.get("latest").unwrap()).unwrap() == blob_for(step));
             keep_last(&own, 1).unwrap();

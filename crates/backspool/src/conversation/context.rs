@@ -36,8 +36,8 @@ impl Conversation {
         self.thread.commit(|draft| {
             draft.set_label("context");
             draft.skip_if_unchanged();
-            if let Some(version) = draft.newest_aside()? {
-                draft.may_resemble(version);
+            if draft.follows_an_aside() {
+                draft.may_resemble_last_version()?;
             }
             draft.set(MESSAGES, &context.messages)?;
             draft.set(CHAT_MESSAGES, &context.chat_messages)?;

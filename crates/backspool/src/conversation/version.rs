@@ -64,9 +64,7 @@ impl Conversation {
             draft.make_version(&new.title, &new.description)?;
             draft.leave_head();
             draft.set_metadata(&metadata)?;
-            if let Some(last) = draft.last_version()? {
-                draft.may_resemble(last);
-            }
+            draft.may_resemble_last_version()?;
             set_text(draft, DOCUMENT, Some(&new.document))?;
             set_text(draft, IMAGE, new.image.as_deref())?;
             snapshot.as_ref().map_or(Ok(()), |snapshot| set_snapshot(draft, snapshot))

@@ -1,0 +1,215 @@
+//! Working folders: every byte, mode and symlink of one, saved and restored.
+//!
+//! ```
+//! # fn main() -> backspool::Result<()> {
+//! # let (store, project) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! # let (store, project) = (store.path(), project.path());
+//! use backspool::folder::{Folder, RestoreOptions};
+//! use backspool::{DEFAULT_OWNER, Store};
+//!
+//! let folder = Folder::new(&Store::open(store)?.owner(DEFAULT_OWNER)?, project)?;
+//! std::fs::write(project.join("notes.txt"), "first")?;
+//! let first = folder.save("First", "")?.checkpoint;
+//! std::fs::write(project.join("notes.txt"), "never saved")?;
+//!
+//! folder.restore(&first, &RestoreOptions::default())?;
+//! assert_eq!(std::fs::read_to_string(project.join("notes.txt"))?, "first");
+//! folder.undo(&RestoreOptions::default())?;
+//! assert_eq!(std::fs::read_to_string(project.join("notes.txt"))?, "never saved");
+//! # Ok(()) }
+//! ```
+
+mod capture;
+mod disk;
+mod entry;
+mod git;
+mod listing;
+mod patch;
+mod path;
+mod progress;
+mod restore;
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::capture::remove_stale_caches;
+use self::capture::{Capture, Forced};
+use self::disk::Directory;
+pub use self::entry::{Entry, Omission};
+pub use self::git::GitPosition;
+use self::git::Repository;
+pub use self::listing::{FileChange, Listed, Listing};
+pub use self::patch::{FilePatch, Side};
+pub use self::path::RelativePath;
+pub use self::progress::Progress;
+pub use self::restore::{Obstacle, RestoreOptions, Restored};
+use crate::{Checkpoint, Error, ErrorKind, Kind, Owner, Result, Thread};
+
+/// The slot that holds a [`Listing`].
+pub const FILES: &str = "files";
+
+/// Larger files are not captured, unless the limit is [raised](Folder::with_max_file_size).
+pub const DEFAULT_MAX_FILE_SIZE: u64 = 1 << 30;
+
+/// Folders nested deeper than this are not captured.
+pub const MAX_DEPTH: usize = 128;
+
+/// A working folder, and the thread of its history.
+#[derive(Clone)]
+pub struct Folder {
+    root: PathBuf,
+    thread: Thread,
+    max_file_size: Option<u64>,
+    progress: Progress,
+}
+
+/// What a save did.
+#[derive(Debug)]
+pub struct Saved {
+    /// The new version.
+    pub checkpoint: Checkpoint,
+    /// How many files and symlinks it holds.
+    pub files: usize,
+    /// What it should have held, and could not.
+    pub left_out: Vec<LeftOut>,
+}
+
+/// A path that is not ignored, and still could not be captured.
+#[derive(Clone, Debug, Serialize)]
+pub struct LeftOut {
+    /// Where.
+    pub path: RelativePath,
+    /// Why, as it is recorded.
+    pub reason: Omission,
+    /// Why, for people.
+    pub detail: String,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+struct Metadata {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    git: Option<GitPosition>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    max_file_size: Option<u64>,
+}
+
+impl Metadata {
+    fn max_file_size(&self) -> u64 {
+        self.max_file_size.unwrap_or(DEFAULT_MAX_FILE_SIZE)
+    }
+}
+
+impl Folder {
+    /// The folder at `path`. Its thread is named by its real path, and starts with the first save.
+    pub fn new(owner: &Owner, path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let root =
+            path.canonicalize().map_err(|error| Error::io("find the folder", path, error))?;
+        let store = owner.store().folder().and_then(|store| store.canonicalize().ok());
+        if store.is_some_and(|store| root.starts_with(store)) {
+            return Err(Error::invalid(format!("{} is the store's own folder", path.display())));
+        }
+        Self::at(owner, root)
+    }
+
+    fn at(owner: &Owner, root: PathBuf) -> Result<Self> {
+        let thread = owner.thread(&path::escape(&root))?.of_kind(Kind::Folder);
+        Ok(Self { root, thread, max_file_size: None, progress: Progress::default() })
+    }
+
+    /// `path`, or the nearest folder above it, that has a thread. A linked worktree is a folder of
+    /// its own, so the search does not leave one.
+    pub fn find(owner: &Owner, path: impl AsRef<Path>) -> Result<Option<Self>> {
+        for root in Self::new(owner, path)?.root.ancestors() {
+            let folder = Self::at(owner, root.to_owned())?;
+            if folder.thread.exists()? {
+                return Ok(Some(folder));
+            }
+            if Repository::at(root).is_some_and(|repository| repository.is_linked_worktree()) {
+                break;
+            }
+        }
+        Ok(None)
+    }
+
+    /// The folder that `thread` is the history of. A fork of a folder's thread has none.
+    pub fn of(thread: &Thread) -> Result<Option<Self>> {
+        let root = path::unescape(thread.name()).filter(|root| root.is_absolute());
+        let root = root.filter(|_| thread.info().is_ok_and(|info| info.kind == Kind::Folder));
+        // If the name now leads through a symlink, it is another folder.
+        let root = root.filter(|root| {
+            root.canonicalize().is_ok_and(|real| real.as_os_str() == root.as_os_str())
+        });
+        root.map(|root| Self::at(thread.owner(), root)).transpose()
+    }
+
+    /// Captures files of up to `bytes`. The thread remembers this from its next checkpoint on.
+    pub fn with_max_file_size(self, bytes: u64) -> Self {
+        Self { max_file_size: Some(bytes), ..self }
+    }
+
+    /// Its absolute path, with no symlinks.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    /// Its history.
+    pub fn thread(&self) -> &Thread {
+        &self.thread
+    }
+
+    /// Counters that another thread can watch while this one works.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+
+    /// Saves the folder as the next version. Files that have not changed are not read.
+    pub fn save(&self, title: &str, description: &str) -> Result<Saved> {
+        let _lock = Directory::open(&self.root)?.lock();
+        retry_capture(|| {
+            let capture = Capture::take(self, self.thread.owner().upload(), &Forced::new())?;
+            let (files, left_out) = (capture.files, capture.left_out.clone());
+            let checkpoint =
+                capture.commit(self, |draft| draft.make_version(title, description))?;
+            Ok(Saved { checkpoint, files, left_out })
+        })
+    }
+
+    /// What has changed in the folder since `old`. Nothing is written, to it or to the store.
+    pub fn changes_since(&self, old: &Listing) -> Result<Vec<FileChange>> {
+        let capture =
+            Capture::take(self, self.thread.owner().upload().discarding(), &Forced::new())?;
+        Ok(listing::known_changes(capture.differences_from(old)?))
+    }
+
+    fn metadata(&self) -> Result<Metadata> {
+        let last =
+            self.thread.head()?.map(|head| head.metadata::<Metadata>()).transpose()?.flatten();
+        let max_file_size = self.max_file_size.or(last.and_then(|last| last.max_file_size));
+        Ok(Metadata {
+            git: Repository::around(&self.root).and_then(|git| git.position()),
+            max_file_size,
+        })
+    }
+}
+
+impl Listing {
+    /// Where git stood when these files were saved.
+    pub fn git(&self) -> Result<Option<GitPosition>> {
+        Ok(self.checkpoint().metadata::<Metadata>()?.and_then(|metadata| metadata.git))
+    }
+}
+
+/// A capture leans on what the store already holds. If that is pruned, collected or found damaged
+/// meanwhile, the next capture knows it, and reads the files again.
+fn retry_capture<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    use ErrorKind::{Damaged, NotFound, Overtaken, Stale};
+    for _ in 0..3 {
+        match attempt() {
+            Err(error) if matches!(error.kind(), Damaged | NotFound | Overtaken | Stale) => {}
+            result => return result,
+        }
+    }
+    attempt()
+}

@@ -1,0 +1,5 @@
+//! The library, tested through its public interface on real files.
+
+mod folder_rules;
+mod folder_travel;
+mod support;
