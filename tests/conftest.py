@@ -7,6 +7,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from helpers import Agent
 
 ROOT = Path(__file__).parents[1]
 BINARY = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "debug/backspool"
@@ -86,3 +87,8 @@ def backspool(tmp_path):
 @pytest.fixture
 def api(backspool):
     return backspool.serve().owner()
+
+
+@pytest.fixture
+def agent(api):
+    return Agent(api)

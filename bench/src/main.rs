@@ -1,5 +1,6 @@
 //! Times Backspool beside its peers in one run, and prints a Markdown table. `scripts/bench` runs it.
 
+mod agents;
 mod conversations;
 mod corpus;
 mod engine;
@@ -22,6 +23,10 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("conversations/versions", conversations::versions),
     ("conversations/save", conversations::save),
     ("conversations/clients", conversations::clients),
+    ("agents/steps", agents::steps),
+    ("agents/todos", agents::todos),
+    ("agents/context", agents::context),
+    ("agents/import", agents::import_and_search),
     ("folders/small", folders::small),
     ("folders/medium", folders::medium),
     ("folders/large", folders::large),

@@ -8,7 +8,7 @@ use backspool::{Checkpoint, DEFAULT_OWNER, ErrorKind, Owner, Selector, Store, Th
 use etcetera::BaseStrategy;
 
 use crate::failure::{Failure, Outcome};
-use crate::output::quoted;
+use backspool::shell_word;
 
 /// How many threads are looked through for one that the user may have meant.
 const SUGGESTION_SEARCH: usize = 20_000;
@@ -103,7 +103,7 @@ impl Invocation {
         let options = [("--store", &store), ("--user", &self.user), ("-t", &self.thread)];
         let given = options
             .iter()
-            .filter_map(|(name, value)| Some(format!(" {name} {}", quoted(value.as_ref()?))));
+            .filter_map(|(name, value)| Some(format!(" {name} {}", shell_word(value.as_ref()?))));
         format!("`backspool{} {words}`", given.collect::<String>())
     }
 
@@ -142,9 +142,13 @@ fn suggest_thread(owner: &Owner, name: &str) -> String {
         .filter(|(score, ..)| *score >= 0.6)
         .max_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
     match best {
-        Some((_, true, info)) => format!("did you mean -t {}?", quoted(&info.name)),
+        Some((_, true, info)) => format!("did you mean -t {}?", shell_word(&info.name)),
         Some((_, false, info)) => {
-            format!("did you mean --user {} -t {}?", quoted(&info.owner), quoted(&info.name))
+            format!(
+                "did you mean --user {} -t {}?",
+                shell_word(&info.owner),
+                shell_word(&info.name)
+            )
         }
         None => "`backspool threads` lists the threads that there are".to_owned(),
     }

@@ -7,6 +7,7 @@ mod invocation;
 mod output;
 mod progress;
 mod render;
+mod transcript;
 
 use std::process::ExitCode;
 

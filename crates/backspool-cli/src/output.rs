@@ -99,15 +99,6 @@ fn escape(
     escaped.into()
 }
 
-/// A word as it must be typed in a shell.
-pub fn quoted(word: &str) -> String {
-    let bare = |c: char| c.is_alphanumeric() || "-_./:@".contains(c);
-    match word.chars().all(bare) {
-        true => word.to_owned(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
-}
-
 pub fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -2,7 +2,7 @@ use std::io::IsTerminal;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use backspool::folder::Progress;
+use backspool::Progress;
 use indicatif::ProgressBar;
 
 use crate::output::{count, size};
@@ -11,7 +11,7 @@ use crate::output::{count, size};
 const TICK: Duration = Duration::from_millis(200);
 
 /// Does `work`, showing its progress on a terminal if it takes a while.
-pub fn watching<T>(verb: &str, progress: &Progress, work: impl FnOnce() -> T) -> T {
+pub fn watching<T>(verb: &str, noun: &str, progress: &Progress, work: impl FnOnce() -> T) -> T {
     if !std::io::stderr().is_terminal() {
         return work();
     }
@@ -22,7 +22,7 @@ pub fn watching<T>(verb: &str, progress: &Progress, work: impl FnOnce() -> T) ->
             while finished.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
                 spinner.set_message(format!(
                     "{verb}: {}, {}",
-                    count(progress.files(), "file"),
+                    count(progress.files(), noun),
                     size(progress.bytes())
                 ));
                 spinner.tick();

@@ -4,11 +4,10 @@ use backspool::Checkpoint;
 use backspool::compare::{Comparison, Difference, SlotDiff, Words};
 use backspool::contents::Shown;
 use backspool::summary::CheckpointSummary;
-use serde::Deserialize;
 
 use crate::failure::Outcome;
-use crate::files;
 use crate::output::{BOLD, CYAN, DIM, GREEN, Output, RED, YELLOW, local_time, one_line, safe};
+use crate::{files, transcript};
 
 /// How many characters of unchanged text are shown on each side of a change.
 const CONTEXT: usize = 80;
@@ -21,7 +20,7 @@ pub fn name(checkpoint: &Checkpoint) -> String {
 }
 
 /// One line of `log`.
-pub fn log_line(out: &mut Output, summary: &CheckpointSummary) -> Outcome {
+pub fn log_line(out: &mut Output, summary: &CheckpointSummary, gist: &str) -> Outcome {
     write!(
         out,
         "{YELLOW}{}{YELLOW:#}  {DIM}{}{DIM:#}  ",
@@ -39,6 +38,9 @@ pub fn log_line(out: &mut Output, summary: &CheckpointSummary) -> Outcome {
     if let Some(title) = summary.title.as_deref().filter(|title| !title.is_empty()) {
         write!(out, " {}", one_line(title))?;
     }
+    if !gist.is_empty() {
+        write!(out, "  {DIM}{}{DIM:#}", one_line(gist))?;
+    }
     summary.step.map_or(Ok(()), |step| write!(out, "  step {step}"))?;
     summary.metrics.iter().try_for_each(|(name, value)| write!(out, "  {name}={value}"))?;
     let marks = [(summary.active, "active"), (summary.head, "head")];
@@ -49,18 +51,12 @@ pub fn log_line(out: &mut Output, summary: &CheckpointSummary) -> Outcome {
     writeln!(out)
 }
 
-/// A message as "role: content"; any other item as it is.
+/// A message, a step or a todo in words; any other item as it is.
 pub fn item(item: &Shown) -> String {
-    #[derive(Deserialize)]
-    struct Message {
-        role: String,
-        content: String,
-    }
     let text = match item {
-        Shown::Json(json) => match serde_json::from_str(json.get()) {
-            Ok(Message { role, content }) => format!("{role}: {content}"),
-            Err(_) => json.get().to_owned(),
-        },
+        Shown::Json(json) => {
+            transcript::describe(json.get()).unwrap_or_else(|| json.get().to_owned())
+        }
         Shown::Text(text) => text.clone(),
         Shown::Binary { hex } => format!("({} bytes)", hex.len() / 2),
     };

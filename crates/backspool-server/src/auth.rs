@@ -22,6 +22,7 @@ const GUEST: &str = "guest";
 pub struct Caller {
     store: Store,
     bearer: Bearer,
+    token: Option<String>,
 }
 
 /// The user that a request acts as.
@@ -44,6 +45,13 @@ impl Caller {
             (Bearer::User(own), _) => own,
         };
         Ok(self.store.owner(name)?)
+    }
+
+    /// For a request that lasts: whether its token has not been revoked or run out since.
+    pub fn is_still_admitted(&self) -> ApiResult<bool> {
+        let checked =
+            self.token.as_ref().map(|token| Tokens::of(&self.store).check(token)).transpose()?;
+        Ok(checked.is_none_or(|bearer| bearer.is_some()))
     }
 
     pub fn whole_store(&self) -> ApiResult<&Store> {
@@ -72,14 +80,15 @@ pub async fn allow_guest(
 }
 
 async fn admit(app: App, guest: bool, mut request: Request, next: Next) -> ApiResult<Response> {
-    let bearer = match presented_token(request.headers()) {
+    let token = presented_token(request.headers()).map(str::to_owned);
+    let bearer = match &token {
         Some(token) => check(&app, token).await?,
         None if guest => Bearer::User(GUEST.to_owned()),
         None => {
             return Err(unauthorized("This needs a token: `backspool token` prints the owner's"));
         }
     };
-    request.extensions_mut().insert(Caller { store: app.store, bearer });
+    request.extensions_mut().insert(Caller { store: app.store, bearer, token });
     Ok(next.run(request).await)
 }
 

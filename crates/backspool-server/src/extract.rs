@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use axum::body::Bytes;
+use axum::body::{Bytes, HttpBody};
 use axum::extract::{self, FromRequest, FromRequestParts, Request};
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 
 use crate::MAX_BODY;
@@ -13,6 +15,8 @@ use crate::error::{ApiError, ApiResult};
 
 /// How long a client may take to send a body.
 const BODY_TIME: Duration = Duration::from_secs(120);
+
+const SMALL_BODY: usize = 64 << 10;
 
 /// A request's body, not yet parsed: parsing a large one belongs on a worker thread.
 pub struct Body(Bytes);
@@ -32,6 +36,29 @@ impl Body {
     }
 }
 
+fn declared_len(request: &Request) -> Option<usize> {
+    request.headers().get(header::CONTENT_LENGTH)?.to_str().ok()?.parse().ok()
+}
+
+/// A connection whose request was answered with its body unread is closed, and a client that has
+/// reused it by then fails. So a small body is always read, and otherwise the client is told.
+pub async fn keep_connection_usable(request: Request, next: Next) -> ApiResult<Response> {
+    match declared_len(&request) {
+        Some(1..=SMALL_BODY) => {
+            let (parts, body) = request.into_parts();
+            let Body(bytes) = Body::from_request(Request::new(body), &()).await?;
+            Ok(next.run(Request::from_parts(parts, bytes.into())).await)
+        }
+        _ if request.body().is_end_stream() => Ok(next.run(request).await),
+        _ => {
+            let response = next.run(request).await;
+            let close =
+                (!response.status().is_success()).then_some([(header::CONNECTION, "close")]);
+            Ok((close, response).into_response())
+        }
+    }
+}
+
 impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = ApiError;
 
@@ -40,8 +67,7 @@ impl<S: Send + Sync> FromRequest<S> for Body {
             let detail = format!("The body is over the limit of {} MiB", MAX_BODY >> 20);
             ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
         };
-        let declared = request.headers().get(header::CONTENT_LENGTH);
-        if declared.and_then(|len| len.to_str().ok()?.parse::<usize>().ok()) > Some(MAX_BODY) {
+        if declared_len(&request) > Some(MAX_BODY) {
             return Err(too_large());
         }
         match tokio::time::timeout(BODY_TIME, Bytes::from_request(request, state)).await {

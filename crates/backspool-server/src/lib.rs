@@ -4,6 +4,7 @@ mod auth;
 mod error;
 mod extract;
 mod guard;
+mod live;
 mod logging;
 mod routes;
 mod server;
@@ -16,6 +17,7 @@ use backspool::Store;
 use tower_http::catch_panic::CatchPanicLayer;
 
 pub use crate::guard::Origin;
+use crate::live::Live;
 pub use crate::server::Server;
 
 /// The most bytes in a request's body.
@@ -36,16 +38,17 @@ pub struct Config {
 struct App {
     store: Store,
     config: Arc<Config>,
+    live: Live,
 }
 
-/// The whole API, for serving or for mounting in another application.
-pub fn router(store: Store, config: Config) -> Router {
-    let app = App { store, config: Arc::new(config) };
+fn router(store: Store, config: Config, live: Live) -> Router {
+    let app = App { store, config: Arc::new(config), live };
     routes::all(&app)
         .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(CatchPanicLayer::custom(|_| error::panicked()))
         .layer(guard::cors(&app.config))
         .layer(middleware::from_fn_with_state(app.clone(), guard::check))
+        .layer(middleware::from_fn(extract::keep_connection_usable))
         .layer(middleware::from_fn(logging::log_request))
         .with_state(app)
 }

@@ -12,6 +12,7 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::error::blocking;
+use crate::live::Live;
 use crate::{Config, router};
 
 /// How long requests in flight get to finish once the server is told to stop.
@@ -50,20 +51,24 @@ impl Server {
     pub fn run(self, store: Store, config: Config) -> io::Result<()> {
         let Self { runtime, listener, signals: [mut interrupt, mut terminate] } = self;
         runtime.spawn(keep_up(store.clone()));
+        let live = Live::default();
         let (stop, stopping) = oneshot::channel();
         let listener = listener.tap_io(|connection| drop(connection.set_nodelay(true)));
-        let serving = axum::serve(listener, router(store, config))
+        let serving = axum::serve(listener, router(store, config, live.clone()))
             .with_graceful_shutdown(async { stopping.await.unwrap_or_default() });
         let deadline = async {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
             tracing::info!("stopping");
+            live.stop();
             stop.send(()).ok();
             tokio::time::sleep(GRACE).await;
             tracing::warn!("stopped with requests unanswered");
         };
-        runtime.block_on(async {
+        let served = runtime.block_on(async {
             tokio::select! { served = serving => served, () = deadline => Ok(()) }
-        })
+        });
+        live.relay.flush_all();
+        served
     }
 }
 

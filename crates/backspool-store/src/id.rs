@@ -86,6 +86,11 @@ impl CheckpointId {
         self.position
     }
 
+    /// Whether the two are of one thread. If so, they compare by position.
+    pub fn shares_thread_with(self, other: Self) -> bool {
+        self.thread == other.thread
+    }
+
     /// The first eight characters.
     pub fn short(self) -> String {
         format!("{:08x}", self.short_bits())

@@ -1,12 +1,16 @@
 //! The differences between two checkpoints, in the terms of their thread's kind.
 
+use std::ops::Range;
+
 use serde::Serialize;
 use utoipa::ToSchema;
 
 use crate::contents::{Shape, Shown};
+use crate::conversation::{Todo, todos};
 use crate::folder::{FileChange, Listing};
 use crate::{
-    Change, Checkpoint, CheckpointId, Item, Kind, Result, Selector, Thread, differing_ranges,
+    Change, Checkpoint, CheckpointId, Item, Kind, Result, Selector, Sequence, Thread,
+    differing_ranges, json,
 };
 
 /// How two checkpoints differ.
@@ -90,8 +94,18 @@ pub fn compare(kind: Kind, old: &Checkpoint, new: &Checkpoint) -> Result<Compari
         let difference = match Shape::of(kind, slot) {
             Shape::Text => Difference::Words(compare_words(&before.text()?, &after.text()?)),
             Shape::Files => Difference::Files(Listing::of(old).changes_to(&Listing::of(new))?),
-            Shape::Items => {
-                Difference::Items(before.diff(&after)?.iter().map(ItemChange::from).collect())
+            Shape::Todos => Difference::Items(compare_todos(&before, &after)?),
+            _ => {
+                // An item of no bytes only holds references.
+                let mut changes = before.diff(&after)?;
+                changes.retain(|change| {
+                    change
+                        .removed
+                        .iter()
+                        .chain(&change.added)
+                        .any(|item| !item.bytes().is_empty() || item.references().is_empty())
+                });
+                Difference::Items(changes.iter().map(ItemChange::from).collect())
             }
         };
         diffs.extend(
@@ -99,6 +113,27 @@ pub fn compare(kind: Kind, old: &Checkpoint, new: &Checkpoint) -> Result<Compari
         );
     }
     Ok(Comparison { from: old.id().to_string(), to: new.id().to_string(), slots: diffs })
+}
+
+/// The list is stored as one item, and is compared todo by todo.
+fn compare_todos(old: &Sequence, new: &Sequence) -> Result<Vec<ItemChange>> {
+    let items = |slot| -> Result<Vec<Item>> {
+        todos::read(slot)?
+            .into_iter()
+            .map(|todo| Ok(json::write(&Todo { ordering: None, ..todo })?.into()))
+            .collect()
+    };
+    let (old, new) = (items(old)?, items(new)?);
+    let change = |(removed, added): (Range<usize>, Range<usize>)| {
+        let (old_start, new_start) = (removed.start, added.start);
+        ItemChange::from(&Change {
+            old_start,
+            new_start,
+            removed: old[removed].to_vec(),
+            added: new[added].to_vec(),
+        })
+    };
+    Ok(differing_ranges(&old, &new).into_iter().map(change).collect())
 }
 
 /// Compares two texts word by word.

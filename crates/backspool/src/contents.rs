@@ -5,9 +5,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::conversation::slot::{DOCUMENT, IMAGE};
+use crate::conversation::slot::{
+    CHANGED_FILES, COMPACTION, DECISIONS, DOCUMENT, IMAGE, MESSAGES, NOTES, STEPS, TODOS,
+};
+use crate::conversation::{Message, Todo, Transcript};
 use crate::folder::{FILES, Listed, Listing, RelativePath};
-use crate::{Checkpoint, Item, Kind, Result};
+use crate::{Checkpoint, Item, Json, Kind, Result};
 
 /// One slot's contents.
 #[derive(Debug, Serialize)]
@@ -17,6 +20,12 @@ pub enum Contents {
     Text(String),
     /// A list.
     Items(Vec<Shown>),
+    /// Messages, with their steps.
+    Messages(Vec<Message>),
+    /// Todos.
+    Todos(Vec<Todo>),
+    /// Notes, or a compaction.
+    Object(Json),
     /// A folder.
     Files(Vec<Listed>),
 }
@@ -42,6 +51,12 @@ impl Contents {
         let sequence = checkpoint.slot(slot);
         match Shape::of(kind, slot) {
             Shape::Text => sequence.text().map(Self::Text),
+            Shape::Messages => Transcript::at(checkpoint).all_messages().map(Self::Messages),
+            Shape::Todos => Transcript::at(checkpoint).todos().map(Self::Todos),
+            Shape::Notes => Ok(Self::Object(Json::of(&Transcript::at(checkpoint).notes()?))),
+            Shape::Compaction => {
+                Ok(Self::Object(Json::of(&Transcript::at(checkpoint).compaction()?)))
+            }
             Shape::Files => {
                 Listing::of(checkpoint).under(&RelativePath::default()).map(Self::Files)
             }
@@ -53,16 +68,46 @@ impl Contents {
         }
     }
 
-    /// Reads every slot that holds anything.
-    pub fn read_all(kind: Kind, checkpoint: &Checkpoint) -> Result<BTreeMap<String, Self>> {
-        let read = |slot: &str| Ok((slot.to_owned(), Self::read(kind, checkpoint, slot)?));
-        checkpoint.slot_names().map(read).collect()
+    /// Reads every slot that holds anything. A conversation always has `messages`, `todos` and
+    /// `document`; its steps are in its messages, and its decisions in its notes.
+    pub fn read_all(kind: Kind, checkpoint: Option<&Checkpoint>) -> Result<BTreeMap<String, Self>> {
+        let mut slots = BTreeMap::new();
+        if kind == Kind::Conversation {
+            let empty = [
+                (MESSAGES, Self::Messages(vec![])),
+                (TODOS, Self::Todos(vec![])),
+                (DOCUMENT, Self::Text("".into())),
+            ];
+            slots.extend(empty.map(|(slot, contents)| (slot.to_owned(), contents)));
+        }
+        let Some(checkpoint) = checkpoint else { return Ok(slots) };
+        for slot in checkpoint.slot_names() {
+            match (kind, slot) {
+                (Kind::Conversation, STEPS | DECISIONS) => None,
+                (Kind::Conversation, CHANGED_FILES) => slots.insert(
+                    slot.into(),
+                    Self::Items(
+                        Transcript::at(checkpoint)
+                            .changed_files()?
+                            .into_iter()
+                            .map(Shown::Text)
+                            .collect(),
+                    ),
+                ),
+                _ => slots.insert(slot.into(), Self::read(kind, checkpoint, slot)?),
+            };
+        }
+        Ok(slots)
     }
 }
 
 pub(crate) enum Shape {
     Text,
     Files,
+    Messages,
+    Todos,
+    Notes,
+    Compaction,
     Items,
 }
 
@@ -71,6 +116,10 @@ impl Shape {
         match (kind, slot) {
             (Kind::Conversation, DOCUMENT | IMAGE) => Self::Text,
             (Kind::Conversation | Kind::Folder, FILES) => Self::Files,
+            (Kind::Conversation, MESSAGES) => Self::Messages,
+            (Kind::Conversation, TODOS) => Self::Todos,
+            (Kind::Conversation, NOTES) => Self::Notes,
+            (Kind::Conversation, COMPACTION) => Self::Compaction,
             _ => Self::Items,
         }
     }

@@ -33,11 +33,17 @@ pub mod compare;
 pub mod contents;
 pub mod conversation;
 pub mod folder;
+pub mod interchange;
 mod json;
+mod open_struct;
+mod progress;
+mod shell;
 pub mod summary;
 pub mod tokens;
 pub mod upkeep;
 
 pub use backspool_store::*;
 
-pub use crate::json::{JsonObject, MAX_NESTING};
+pub use crate::json::{Json, JsonObject, MAX_NESTING, Members};
+pub use crate::progress::Progress;
+pub use crate::shell::shell_word;

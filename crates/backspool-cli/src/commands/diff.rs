@@ -58,7 +58,7 @@ impl Args {
         let working = Folder::of(thread)?.filter(|_| self.to.is_none());
         let (mut changes, new_side) = match &working {
             Some(folder) => (
-                watching("Reading", folder.progress(), || folder.changes_since(&before))?,
+                watching("Reading", "file", folder.progress(), || folder.changes_since(&before))?,
                 Side::Working(folder),
             ),
             None => (before.changes_to(&after)?, Side::Saved(&after)),

@@ -1,9 +1,9 @@
-use backspool::Selector;
 use backspool::summary::ThreadSummary;
+use backspool::{Selector, shell_word};
 
 use crate::failure::Outcome;
 use crate::invocation::Invocation;
-use crate::output::{Output, quoted};
+use crate::output::Output;
 use crate::render;
 
 #[derive(clap::Args)]
@@ -20,7 +20,7 @@ impl Args {
         let thread = cli.thread()?;
         let source = cli.select(&thread, &self.checkpoint)?;
         let fork = ThreadSummary::from(&thread.fork(&source, &self.name)?.info()?);
-        let (source, name) = (render::name(&source), quoted(&self.name));
+        let (source, name) = (render::name(&source), shell_word(&self.name));
         out.report(&fork, format_args!("Forked {source}. Work on the new thread with -t {name}."))
     }
 }

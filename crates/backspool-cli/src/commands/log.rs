@@ -4,7 +4,7 @@ use backspool::summary::CheckpointSummary;
 use crate::failure::Outcome;
 use crate::invocation::Invocation;
 use crate::output::Output;
-use crate::render;
+use crate::{render, transcript};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,10 +26,18 @@ impl Args {
                 false => Box::new(thread.versions()),
             };
         let listed = listed.take(self.limit.unwrap_or(usize::MAX));
-        let mut summaries = listed.map(|found| Ok(CheckpointSummary::new(&found?, &info)));
-        match out.json {
-            true => out.json(&summaries.collect::<Outcome<Vec<_>>>()?),
-            false => summaries.try_for_each(|summary| render::log_line(out, &summary?)),
+        if out.json {
+            let summaries = listed.map(|found| Ok(CheckpointSummary::new(&found?, &info)));
+            return out.json(&summaries.collect::<Outcome<Vec<_>>>()?);
         }
+        for checkpoint in listed {
+            let checkpoint = checkpoint?;
+            render::log_line(
+                out,
+                &CheckpointSummary::new(&checkpoint, &info),
+                &transcript::gist(info.kind, &checkpoint)?,
+            )?;
+        }
+        Ok(())
     }
 }

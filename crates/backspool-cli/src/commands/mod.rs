@@ -7,13 +7,16 @@ use crate::output::Output;
 mod completions;
 mod diff;
 mod drop;
+mod export;
 mod fork;
 mod gc;
+mod import;
 mod log;
 mod prune;
 mod restore;
 mod rm;
 mod save;
+mod search;
 mod serve;
 mod show;
 mod status;
@@ -42,6 +45,12 @@ pub enum Command {
     Threads,
     /// Say where the store is and what it holds
     Status,
+    /// Find text in conversations, including what compaction has dropped
+    Search(search::Args),
+    /// Bring in ChatGPT or Claude.ai exports, or JSON and JSON Lines of messages
+    Import(import::Args),
+    /// Write a conversation as Markdown or JSON Lines
+    Export(export::Args),
     /// Delete a version
     Rm(rm::Args),
     /// Delete a thread with all its checkpoints
@@ -72,6 +81,9 @@ impl Command {
             Self::Fork(args) => args.run(cli, out),
             Self::Threads => threads::run(cli, out),
             Self::Status => status::run(cli, out),
+            Self::Search(args) => args.run(cli, out),
+            Self::Import(args) => args.run(cli, out),
+            Self::Export(args) => args.run(cli, out),
             Self::Rm(args) => args.run(cli, out),
             Self::Drop(args) => args.run(cli, out),
             Self::Prune(args) => args.run(cli, out),

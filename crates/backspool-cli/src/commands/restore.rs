@@ -1,7 +1,8 @@
 use std::path::PathBuf;
 
+use backspool::Progress;
 use backspool::compare::compare;
-use backspool::folder::{Listing, Progress, RestoreOptions};
+use backspool::folder::{Listing, RestoreOptions};
 use backspool::summary::CheckpointSummary;
 use backspool::{Checkpoint, Kind, Selector, Thread};
 
@@ -66,7 +67,7 @@ impl Args {
             RestoreOptions { paths: files::resolve_all(thread, &self.paths)?, force, dry_run };
         if let Some(to) = &self.to {
             let progress = Progress::default();
-            let exported = watching("Writing", &progress, || {
+            let exported = watching("Writing", "file", &progress, || {
                 Listing::of(source).export(to, &options, &progress)
             })?;
             let done =
@@ -76,7 +77,7 @@ impl Args {
         let folder = files::working_folder(thread)?;
         files::report(
             out,
-            &watching("Restoring", folder.progress(), || folder.restore(source, &options))?,
+            &watching("Restoring", "file", folder.progress(), || folder.restore(source, &options))?,
             dry_run,
             done,
         )

@@ -54,7 +54,9 @@ impl Args {
     fn save_folder(&self, folder: Folder, out: &mut Output) -> Outcome {
         let folder = self.max_file_size.into_iter().fold(folder, Folder::with_max_file_size);
         let Saved { checkpoint, files, left_out } =
-            watching("Saving", folder.progress(), || folder.save(&self.title, &self.description))?;
+            watching("Saving", "file", folder.progress(), || {
+                folder.save(&self.title, &self.description)
+            })?;
         for LeftOut { path, reason, detail } in &left_out {
             let advice =
                 if *reason == Omission::TooLarge { "; --max-file-size raises it" } else { "" };

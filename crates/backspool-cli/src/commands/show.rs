@@ -3,13 +3,13 @@ use std::path::PathBuf;
 use backspool::contents::Contents;
 use backspool::folder::{Entry, Listing, RelativePath};
 use backspool::summary::CheckpointSummary;
-use backspool::{Kind, Selector};
+use backspool::{Kind, Members, Selector};
 
 use crate::failure::{Failure, Outcome};
-use crate::files;
 use crate::invocation::Invocation;
 use crate::output::{Output, safe};
 use crate::render;
+use crate::{files, transcript};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,16 +46,16 @@ impl Args {
             let contents = Contents::read(info.kind, &checkpoint, &slot)?;
             return if out.json { out.json(&contents) } else { print(out, &contents) };
         }
-        let slots = Contents::read_all(info.kind, &checkpoint)?;
+        let slots = Contents::read_all(info.kind, Some(&checkpoint))?;
         if out.json {
             return out.json(&slots);
         }
         let summary = CheckpointSummary::new(&checkpoint, &info);
-        render::log_line(out, &summary)?;
+        render::log_line(out, &summary, "")?;
         if let Some(description) = summary.description.filter(|text| !text.is_empty()) {
             writeln!(out, "{}", safe(&description))?;
         }
-        for (slot, contents) in &slots {
+        for (slot, contents) in slots.iter().filter(|(slot, _)| !checkpoint.slot(slot).is_empty()) {
             writeln!(out)?;
             render::heading(out, slot)?;
             match contents {
@@ -70,6 +70,18 @@ impl Args {
 fn print(out: &mut Output, contents: &Contents) -> Outcome {
     match contents {
         Contents::Text(text) => out.content(text.as_bytes()),
+        Contents::Messages(messages) => {
+            messages.iter().try_for_each(|one| writeln!(out, "{}", safe(&transcript::message(one))))
+        }
+        Contents::Todos(todos) => {
+            todos.iter().try_for_each(|one| writeln!(out, "{}", safe(&transcript::todo(one))))
+        }
+        Contents::Object(json) => {
+            let members = json.decode::<Members>().unwrap_or_default();
+            members.iter().try_for_each(|(name, value)| {
+                writeln!(out, "{}: {}", safe(name), safe(&value.to_text()))
+            })
+        }
         Contents::Files(listed) => files::print_listing(out, listed),
         Contents::Items(items) => {
             items.iter().try_for_each(|item| writeln!(out, "{}", render::item(item)))

@@ -25,7 +25,7 @@ impl Args {
         let options = RestoreOptions { force: self.force, ..RestoreOptions::default() };
         files::report(
             out,
-            &watching("Undoing", folder.progress(), || folder.undo(&options))?,
+            &watching("Undoing", "file", folder.progress(), || folder.undo(&options))?,
             false,
             DONE,
         )

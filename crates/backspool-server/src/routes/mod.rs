@@ -1,7 +1,11 @@
 //! Every route, grouped by who may call it.
 
 mod context;
+mod events;
 mod history;
+mod memory;
+mod messages;
+mod notes;
 mod openapi;
 mod service;
 mod target;
@@ -26,10 +30,15 @@ pub fn all(app: &App) -> Router<App> {
     let for_guests = OpenApiRouter::new()
         .merge(context::routes())
         .merge(versions::routes())
+        .merge(notes::routes())
+        .nest("/api", notes::routes())
         .route_layer(middleware::from_fn_with_state(app.clone(), auth::allow_guest));
     let for_users = OpenApiRouter::new()
         .merge(threads::routes())
         .merge(history::routes())
+        .merge(messages::routes())
+        .merge(memory::routes())
+        .routes(routes!(events::events))
         .routes(routes!(service::create_token))
         .routes(routes!(openapi::describe))
         .route_layer(middleware::from_fn_with_state(app.clone(), auth::require_token));

@@ -20,10 +20,12 @@ pub fn complete(routes: OpenApi) -> OpenApi {
     let body = Content::new(Some(Ref::from_schema_name("ApiError")));
     let failure =
         ResponseBuilder::new().description("A failure").content("application/json", body).build();
-    for path in api.paths.paths.values_mut() {
+    for (url, path) in &mut api.paths.paths {
         let operations =
             [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
         for operation in operations.into_iter().flatten() {
+            // The routes under `/api` repeat others, and ids must not.
+            operation.operation_id.take_if(|_| url.starts_with("/api/"));
             operation.responses.responses.insert("default".to_owned(), failure.clone().into());
         }
     }

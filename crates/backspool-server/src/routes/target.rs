@@ -5,19 +5,29 @@ use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use backspool::{CheckpointId, Thread};
+use backspool::conversation::{Conversation, Transcript, Writer};
+use backspool::{Checkpoint, CheckpointId, Thread};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::App;
 use crate::auth::ActingAs;
 use crate::error::{ApiError, ApiResult, blocking};
-use crate::extract::Path;
+use crate::extract::{Body, Path};
+use crate::live::Live;
 
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
 /// The thread that a request names. Its writes honour the request's `If-Match`.
-pub struct Target(Thread);
+pub struct Target {
+    pub thread: Thread,
+    pub live: Live,
+    /// Whether the request has an `If-Match`.
+    pub is_conditional: bool,
+    writes: bool,
+}
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
@@ -34,29 +44,87 @@ impl Target {
         work: impl FnOnce(Thread) -> ApiResult<(T, Option<CheckpointId>)> + Send + 'static,
     ) -> ApiResult<Response> {
         blocking(move || {
-            let (answer, head) = work(self.0)?;
+            // Deltas that are still in memory came before this request. A read can do without them.
+            self.live
+                .relay
+                .flush(&self.thread)
+                .or_else(|error| if self.writes { Err(error) } else { Ok(()) })?;
+            let (answer, head) = work(self.thread.clone())?;
+            if self.writes {
+                self.live.ring(&self.thread);
+            }
             Ok((head.map(|head| [(header::ETAG, format!("\"{head}\""))]), Json(answer))
                 .into_response())
         })
         .await
     }
+
+    /// Makes one write to a conversation, whose answer `change` gives.
+    pub async fn write<T: Serialize, B: DeserializeOwned>(
+        self,
+        label: &'static str,
+        body: Body,
+        change: impl Fn(&mut Writer, &B) -> backspool::Result<T> + Send + 'static,
+    ) -> ApiResult<Response> {
+        self.reply(move |thread| {
+            let request: B = body.parse()?;
+            let (answer, head) =
+                Conversation::new(thread).write(label, |writer| change(writer, &request))?;
+            Ok((answer, Some(head.id())))
+        })
+        .await
+    }
+
+    /// Reads a conversation, as it is now or was `at` a checkpoint.
+    pub async fn read<T: Serialize>(
+        self,
+        At { at }: At,
+        read: impl Fn(&Transcript) -> backspool::Result<T> + Send + 'static,
+    ) -> ApiResult<Response> {
+        self.reply(move |thread| {
+            let conversation = Conversation::new(thread);
+            let chosen = at.map(|at| conversation.thread().get(&at)).transpose()?;
+            Ok(conversation.thread().read_head(|head| {
+                let transcript = chosen
+                    .as_ref()
+                    .or(head)
+                    .map_or_else(|| conversation.transcript(), |state| Ok(Transcript::at(state)))?;
+                Ok((read(&transcript)?, head.map(Checkpoint::id)))
+            })?)
+        })
+        .await
+    }
 }
 
-impl<S: Send + Sync> FromRequestParts<S> for Target {
+impl FromRequestParts<App> for Target {
     type Rejection = ApiError;
 
-    async fn from_request_parts(parts: &mut Parts, state: &S) -> ApiResult<Self> {
-        let ActingAs(owner) = ActingAs::from_request_parts(parts, state).await?;
-        let Path(ThreadPath { name }) = Path::from_request_parts(parts, state).await?;
-        let thread = owner.thread(&name)?;
-        let Some(tag) = parts.headers.get(header::IF_MATCH).filter(|tag| *tag != "*") else {
-            return Ok(Self(thread));
-        };
-        // Proxies that compress weaken a tag, and it still names the same head.
-        let tag = tag.to_str().unwrap_or("").trim_start_matches("W/").trim_matches('"');
-        let no_head = |_| ApiError::new(StatusCode::PRECONDITION_FAILED, "If-Match names no head");
-        Ok(Self(thread.if_head(Some(tag.parse().map_err(no_head)?))))
+    async fn from_request_parts(parts: &mut Parts, app: &App) -> ApiResult<Self> {
+        let ActingAs(owner) = ActingAs::from_request_parts(parts, app).await?;
+        let Path(ThreadPath { name }) = Path::from_request_parts(parts, app).await?;
+        let mut thread = owner.thread(&name)?;
+        let tag = parts.headers.get(header::IF_MATCH).filter(|tag| *tag != "*");
+        if let Some(tag) = tag {
+            // Proxies that compress weaken a tag, and it still names the same head.
+            let tag = tag.to_str().unwrap_or("").trim_start_matches("W/").trim_matches('"');
+            let no_head =
+                |_| ApiError::new(StatusCode::PRECONDITION_FAILED, "If-Match names no head");
+            thread = thread.if_head(Some(tag.parse().map_err(no_head)?));
+        }
+        Ok(Self {
+            thread,
+            live: app.live.clone(),
+            is_conditional: tag.is_some(),
+            writes: !parts.method.is_safe(),
+        })
     }
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct At {
+    /// A version (`v3`), `latest`, or a checkpoint's id. The default is the present state.
+    pub at: Option<String>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -71,9 +139,9 @@ pub struct Paging {
 /// Part of a list.
 #[derive(Serialize, ToSchema)]
 pub struct Page<T> {
-    items: Vec<T>,
+    pub items: Vec<T>,
     /// The `cursor` for the next page, or null after the last.
-    next: Option<String>,
+    pub next: Option<String>,
 }
 
 impl Paging {
@@ -83,15 +151,18 @@ impl Paging {
         parsed.map_err(|_| ApiError::invalid("The cursor is not one that this list gave"))
     }
 
+    pub fn limit(&self) -> ApiResult<usize> {
+        let limit =
+            Some(self.limit.unwrap_or(DEFAULT_PAGE)).filter(|limit| (1..=MAX_PAGE).contains(limit));
+        limit.ok_or_else(|| ApiError::invalid(format!("The limit must be from 1 to {MAX_PAGE}")))
+    }
+
     pub fn page<T>(
         &self,
         items: impl Iterator<Item = backspool::Result<T>>,
         cursor: impl Fn(&T) -> String,
     ) -> ApiResult<Page<T>> {
-        let limit = self.limit.unwrap_or(DEFAULT_PAGE);
-        if !(1..=MAX_PAGE).contains(&limit) {
-            return Err(ApiError::invalid(format!("The limit must be from 1 to {MAX_PAGE}")));
-        }
+        let limit = self.limit()?;
         let mut items = items.take(limit + 1).collect::<Result<Vec<T>, _>>()?;
         let next = (items.len() > limit).then(|| cursor(&items[limit - 1]));
         items.truncate(limit);

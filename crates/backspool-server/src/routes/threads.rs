@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use axum::response::Response;
 use backspool::contents::Contents;
 use backspool::summary::ThreadSummary;
-use serde::{Deserialize, Serialize};
-use utoipa::{IntoParams, ToSchema};
+use serde::Serialize;
+use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use super::reply;
-use super::target::{Page, Paging, Target, ThreadPath};
+use super::target::{At, Page, Paging, Target, ThreadPath};
 use crate::App;
 use crate::auth::{ActingAs, UserQuery};
 use crate::error::ApiResult;
@@ -37,13 +37,6 @@ async fn list_threads(
     .await
 }
 
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub struct At {
-    /// A version (`v3`), `latest`, or a checkpoint's id. The default is the present state.
-    pub at: Option<String>,
-}
-
 /// A thread's state, with one member for each slot.
 #[derive(Serialize, ToSchema)]
 struct ThreadState {
@@ -66,13 +59,9 @@ async fn get_thread(target: Target, Query(At { at }): Query<At>) -> ApiResult<Re
         let chosen = at.map(|at| thread.get(&at)).transpose()?;
         Ok(thread.read_head(|head| {
             let shown = chosen.as_ref().or(head);
-            let slots = shown.map(|shown| Contents::read_all(info.kind, shown)).transpose()?;
+            let slots = Contents::read_all(info.kind, shown)?;
             let checkpoint = shown.map(|shown| shown.id().to_string());
-            let state = ThreadState {
-                thread: (&info).into(),
-                checkpoint,
-                slots: slots.unwrap_or_default(),
-            };
+            let state = ThreadState { thread: (&info).into(), checkpoint, slots };
             Ok((state, head.map(backspool::Checkpoint::id)))
         })?)
     };

@@ -134,6 +134,30 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
+    /// A number, from 1, that the thread has never given out, whatever has been restored since.
+    pub fn next_number(&mut self) -> u64 {
+        self.thread.last_number += 1;
+        self.thread.last_number
+    }
+
+    /// Makes [`next_number`](Self::next_number) give only numbers above `taken`.
+    pub fn skip_numbers_to(&mut self, taken: u64) {
+        self.thread.last_number = self.thread.last_number.max(taken);
+    }
+
+    /// Builds on `parent`, a checkpoint of this thread, or with `None` on nothing, instead of on
+    /// the head. Call it before changing any slot.
+    pub fn branch_from(&mut self, parent: Option<&Checkpoint>) -> Result<()> {
+        if parent.is_some_and(|parent| parent.id().thread != self.thread.id) {
+            return Err(Error::invalid("a parent must be in the same thread"));
+        }
+        parent.map_or(Ok(()), |parent| self.pin(parent.origin()))?;
+        let state = parent.into_iter().flat_map(|parent| parent.record.state());
+        self.record.slots = state.map(|(name, value)| (name.clone(), value.clone())).collect();
+        (self.parent, self.similar) = (parent.map(|parent| parent.id().position), parent.cloned());
+        Ok(())
+    }
+
     /// Leaves the head where it is, so that later writes do not build on this checkpoint.
     pub fn leave_head(&mut self) {
         self.moves_head = false;

@@ -47,6 +47,8 @@ pub(crate) struct ThreadRecord {
     pub updated_micros: u64,
     pub last_position: u32,
     pub last_version: u32,
+    /// See [`Draft::next_number`](crate::Draft::next_number).
+    pub last_number: u64,
     pub checkpoints: u32,
     pub versions: u32,
     pub active: Option<u32>,
@@ -78,6 +80,7 @@ impl ThreadRecord {
             updated_micros: now,
             last_position: 0,
             last_version: 0,
+            last_number: 0,
             checkpoints: 0,
             versions: 0,
             active: None,

@@ -1,7 +1,7 @@
 //! For applications that hold a conversation in memory, and save all of it each time.
 
-use super::Conversation;
 use super::slot::{CHAT_MESSAGES, DOCUMENT, IMAGE, MESSAGES};
+use super::{Conversation, Writer};
 use crate::{Checkpoint, Draft, JsonObject, Result};
 
 /// A conversation as a whole.
@@ -33,9 +33,7 @@ impl Conversation {
     /// Saves the context, storing only what changed. What it replaces stays in the history, so a
     /// writer with an old copy destroys nothing. Saving the same context again adds no checkpoint.
     pub fn save_context(&self, context: &Context) -> Result<Checkpoint> {
-        self.thread.commit(|draft| {
-            draft.set_label("context");
-            draft.skip_if_unchanged();
+        let saved = self.write("context", |Writer { draft, .. }| {
             if draft.follows_an_aside() {
                 draft.may_resemble_last_version()?;
             }
@@ -43,7 +41,8 @@ impl Conversation {
             draft.set(CHAT_MESSAGES, &context.chat_messages)?;
             set_text(draft, DOCUMENT, context.document.as_deref())?;
             set_text(draft, IMAGE, context.image.as_deref())
-        })
+        });
+        Ok(saved?.1)
     }
 
     /// The present context, which is empty if nothing has been saved.

@@ -26,7 +26,6 @@ mod git;
 mod listing;
 mod patch;
 mod path;
-mod progress;
 mod restore;
 
 use std::path::{Path, PathBuf};
@@ -42,8 +41,8 @@ use self::git::Repository;
 pub use self::listing::{FileChange, Listed, Listing};
 pub use self::patch::{FilePatch, Side};
 pub use self::path::RelativePath;
-pub use self::progress::Progress;
 pub use self::restore::{Obstacle, RestoreOptions, Restored};
+use crate::Progress;
 use crate::{Checkpoint, Error, ErrorKind, Kind, Owner, Result, Thread};
 
 /// The slot that holds a [`Listing`].

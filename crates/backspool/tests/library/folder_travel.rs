@@ -6,7 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
 
-use backspool::folder::{Listing, Progress, RelativePath, RestoreOptions};
+use backspool::Progress;
+use backspool::folder::{Listing, RelativePath, RestoreOptions};
 use fastrand::Rng;
 
 use crate::support::*;

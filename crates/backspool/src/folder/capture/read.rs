@@ -4,8 +4,9 @@ use std::io::{self, Read};
 
 use rustix::fs::{FileType, Stat};
 
+use crate::Progress;
+use crate::folder::Entry;
 use crate::folder::disk::{self, Directory};
-use crate::folder::{Entry, Progress};
 use crate::{Error, Upload};
 
 /// A file up to this size is read in one piece.

@@ -9,9 +9,10 @@ use rayon::prelude::*;
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 
 use super::Obstacle;
+use crate::Progress;
 use crate::folder::capture::{Failure, Reader};
 use crate::folder::disk::{self, Directory};
-use crate::folder::{Entry, FileChange, Progress, RelativePath};
+use crate::folder::{Entry, FileChange, RelativePath};
 use crate::{Checkpoint, Error, Result};
 
 /// What the owner needs of a folder to change its entries.

@@ -5,11 +5,8 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use utoipa::openapi::{ObjectBuilder, RefOr, Schema, schema::AdditionalProperties};
 
+use super::{check_nesting, invalid};
 use crate::{Error, Item, Result};
-
-/// How deep arrays and objects may nest in stored JSON. Common parsers stop at 128, and replies
-/// wrap what is stored in a few levels more.
-pub const MAX_NESTING: usize = 100;
 
 /// A JSON object, kept as the text that it came as: key order, unknown fields and numbers of any
 /// size all survive.
@@ -50,34 +47,6 @@ impl JsonObject {
         check_nesting(raw.get().as_bytes())?;
         Ok(Self(raw))
     }
-}
-
-fn invalid(error: &serde_json::Error) -> Error {
-    Error::invalid(error.to_string())
-}
-
-/// `json` is known to be well formed.
-fn check_nesting(json: &[u8]) -> Result<()> {
-    // Counting brackets runs at the speed of memory, and settles nearly every case.
-    if memchr::memchr2_iter(b'[', b'{', json).nth(MAX_NESTING).is_none() {
-        return Ok(());
-    }
-    let (mut depth, mut in_string, mut bytes) = (0, false, json.iter());
-    while let Some(byte) = bytes.next() {
-        match (byte, in_string) {
-            (b'"', _) => in_string = !in_string,
-            (b'\\', true) => drop(bytes.next()),
-            (b'[' | b'{', false) => depth += 1,
-            (b']' | b'}', false) => depth -= 1,
-            _ => {}
-        }
-        if depth > MAX_NESTING {
-            return Err(Error::invalid(format!(
-                "JSON nests deeper than the limit of {MAX_NESTING}"
-            )));
-        }
-    }
-    Ok(())
 }
 
 impl FromStr for JsonObject {
@@ -123,6 +92,7 @@ impl utoipa::ToSchema for JsonObject {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::MAX_NESTING;
 
     #[test]
     fn nesting_is_limited_but_brackets_in_strings_and_in_rows_are_not() {

@@ -1,0 +1,60 @@
+use std::path::PathBuf;
+
+use backspool::interchange::Importer;
+
+use crate::failure::{Failure, Outcome};
+use crate::invocation::Invocation;
+use crate::output::{Output, count, one_line, warn};
+use crate::progress::watching;
+
+/// How many of the new threads are named.
+const LISTED: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Zip, JSON or JSON Lines files
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
+        let mut importer = Importer::new(cli.owner_in(&cli.open_or_create()?)?, cli.thread.clone());
+        let progress = importer.progress();
+        let finished = watching("Importing", "conversation", &progress, || {
+            self.files.iter().try_for_each(|file| importer.import(file))
+        });
+        let report = importer.finish();
+        if out.json {
+            out.json(&report)?;
+        } else {
+            report
+                .imported
+                .iter()
+                .take(LISTED)
+                .try_for_each(|name| writeln!(out, "{}", one_line(name)))?;
+            let more = if report.imported.len() > LISTED {
+                " `backspool threads` lists them all."
+            } else {
+                ""
+            };
+            writeln!(
+                out,
+                "Imported {}; {} already there.{more}",
+                count(report.imported.len(), "conversation"),
+                report.unchanged
+            )?;
+        }
+        out.flush()?;
+        report
+            .unreadable
+            .iter()
+            .for_each(|one| warn(&format!("could not read {}: {}", one.name, one.cause)));
+        finished?;
+        match report.unreadable.len() {
+            0 => Ok(()),
+            _ => Err(Failure::new("not everything could be read")
+                .hint("the rest was kept, and importing again adds no duplicates")),
+        }
+    }
+}

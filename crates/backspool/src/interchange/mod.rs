@@ -1,0 +1,14 @@
+//! Bringing conversations in from other tools, and writing them out.
+
+mod branches;
+mod chatgpt;
+mod claude;
+mod import;
+mod markdown;
+mod native;
+mod values;
+
+pub use self::import::{ImportReport, Importer, Unreadable};
+pub use self::markdown::write_markdown;
+pub use self::native::write_json_line;
+pub use self::values::MAX_CONVERSATION;
