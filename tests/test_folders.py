@@ -283,3 +283,28 @@ def test_the_server_shows_a_folder_and_never_touches_it(project, backspool, api)
     assert api.get(f"{thread}/diff?from=1").json()["slots"][0]["files"][0]["path"] == "file"
     assert api.post(f"{thread}/restore", json={"ref": 1}).status_code == 200
     assert (project.root / "file").read_text() == "two"
+
+
+def test_a_git_folder_under_another_name_is_passed_over(project):
+    project.write({"file": "x"})
+    project.git("init", f"--separate-git-dir={project.root}/.repo")
+    assert project.saved_files() == ["file"]
+
+
+def test_root_restores_no_set_id_program(project, backspool):
+    project.write({"program": "x"})
+    (project.root / "program").chmod(0o4755)
+    backspool("save")
+    (project.root / "program").unlink()
+    backspool("restore", "v1")
+    expected = 0o755 if os.geteuid() == 0 else 0o4755
+    assert (project.root / "program").stat().st_mode & 0o7777 == expected
+
+
+def test_a_restore_or_undo_that_can_do_nothing_says_so(project, backspool, tmp_path):
+    project.write({".gitignore": "out/", "out/file": "x"})
+    backspool("save")
+    assert "did not capture" in backspool.fails("restore", "v1", "out/file")
+    backspool("restore", "v1")
+    backspool.cwd = project.root.rename(tmp_path / "moved")
+    assert "no working folder" in backspool.fails("-t", project.root, "undo")

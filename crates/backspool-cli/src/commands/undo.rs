@@ -1,4 +1,5 @@
-use backspool::folder::{Folder, RestoreOptions};
+use backspool::Kind;
+use backspool::folder::RestoreOptions;
 use backspool::summary::CheckpointSummary;
 
 use crate::failure::Outcome;
@@ -19,9 +20,10 @@ const DONE: &str = "Undone. A second undo redoes it.";
 impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
         let thread = cli.thread()?;
-        let Some(folder) = Folder::of(&thread)? else {
+        if thread.info()?.kind != Kind::Folder {
             return out.report(&CheckpointSummary::of(&thread.undo()?)?, format_args!("{DONE}"));
-        };
+        }
+        let folder = files::working_folder(&thread)?;
         let options = RestoreOptions { force: self.force, ..RestoreOptions::default() };
         files::report(
             out,

@@ -61,6 +61,10 @@ impl Repository {
         self.git_dir != self.common_dir
     }
 
+    pub fn own_folders(&self) -> [&Path; 2] {
+        [&self.git_dir, &self.common_dir]
+    }
+
     pub fn exclude_file(&self) -> PathBuf {
         self.common_dir.join("info/exclude")
     }

@@ -11,6 +11,7 @@ pub(super) use self::read::{Failure, Reader};
 pub(super) use self::scan::Forced;
 use self::scan::Scanner;
 use super::disk::Directory;
+use super::git::Repository;
 use super::listing::{Overlay, set_files};
 use super::{FileChange, Folder, LeftOut, Listing, Metadata, RelativePath};
 use crate::{Checkpoint, Draft, Result, Upload};
@@ -34,6 +35,9 @@ impl Capture {
         let (owner, clock, metadata) = (folder.thread.owner(), Clock::now(), folder.metadata()?);
         let cache = CacheFile::of(owner, &folder.root);
         let (base, cached) = cache.load(owner)?.unzip();
+        let repository = Repository::around(&folder.root);
+        let excluded =
+            repository.iter().flat_map(Repository::own_folders).chain(owner.store().folder());
         let scanner = Scanner {
             root: &folder.root,
             cache: Records::index(cached.as_deref().unwrap_or_default()),
@@ -44,7 +48,7 @@ impl Capture {
                 progress: &folder.progress,
             },
             clock,
-            store: owner.store().folder().and_then(|store| rustix::fs::stat(store).ok()),
+            excluded: excluded.filter_map(|path| rustix::fs::stat(path).ok()).collect(),
             findings: Default::default(),
         };
         let scan::Findings { changes, records, mut left_out, litter, files } =

@@ -33,8 +33,8 @@ pub struct Scanner<'a> {
     pub forced: &'a Forced,
     pub reader: Reader<'a>,
     pub clock: Clock,
-    /// The store's folder, in case it is inside this one.
-    pub store: Option<Stat>,
+    /// The store's folder and git's, in case they are inside this one under any name.
+    pub excluded: Vec<Stat>,
     pub findings: Mutex<Findings>,
 }
 
@@ -241,9 +241,9 @@ impl Scanner<'_> {
         reach: Reach,
     ) -> Result<(Seen, Option<Entry>), Failure> {
         let (stat, path) = (place.directory.stat(name)?, || place.path.join(name));
-        let is_store = |store: &Stat| (store.st_dev, store.st_ino) == (stat.st_dev, stat.st_ino);
+        let is_same = |other: &Stat| (other.st_dev, other.st_ino) == (stat.st_dev, stat.st_ino);
         let seen = match disk::kind(&stat) {
-            FileType::Directory if self.store.as_ref().is_some_and(is_store) => {
+            FileType::Directory if self.excluded.iter().any(is_same) => {
                 Seen::Omitted(Omission::Excluded)
             }
             FileType::Directory if place.path.names().count() >= MAX_DEPTH => self.leave_out(

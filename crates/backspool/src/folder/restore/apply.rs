@@ -167,7 +167,9 @@ impl Applier<'_> {
                 let created = fs::openat(&directory.0, name, flags, Mode::RUSR | Mode::WUSR);
                 let mut file = File::from(created.map_err(io::Error::from)?);
                 self.target.copy_blob(content, &mut self.progress.counting(&mut file))?;
-                set_mode(&file, *mode)?;
+                // Owners are not recorded, so root would make someone else's program set-id root.
+                let is_roots = std::os::unix::fs::MetadataExt::uid(&file.metadata()?) == 0;
+                set_mode(&file, if is_roots { mode & !0o6000 } else { *mode })?;
             }
             _ => unreachable!("only leaves are written"),
         }

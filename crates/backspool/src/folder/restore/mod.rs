@@ -196,7 +196,15 @@ impl Folder {
     fn check_named(&self, source: &Checkpoint, paths: &[RelativePath]) -> Result<()> {
         let listing = Listing::of(source);
         for path in paths.iter().filter(|path| !path.is_root()) {
-            match listing.get(path)? {
+            // Nothing is listed beneath what was not captured, so the nearest entry speaks for it.
+            let mut nearest = path.clone();
+            while !nearest.is_root() && listing.get(&nearest)?.is_none() {
+                nearest = nearest.split().0;
+            }
+            match listing
+                .get(&nearest)?
+                .filter(|entry| nearest == *path || entry.omission().is_some())
+            {
                 Some(Entry::NotCaptured { reason }) => {
                     return Err(Error::not_found(format!(
                         "{source} did not capture {path}: it was {reason}"
