@@ -62,7 +62,8 @@ def test_steps_of_two_messages_may_interleave_and_outlive_a_save_of_the_whole(ag
     assert agent("GET", f"{messages[0]}/steps/2")["parts"] == [text("4")]
     assert agent.step(messages[1]).endswith("/3")
     page = agent("GET", "/messages?limit=2")
-    assert [len(message["steps"]) for message in page["items"]] == [4, 0]
+    assert len(page["items"][0]["steps"]) == 4
+    assert page["items"][1] == {"role": "user", "content": "more"}
     assert len(agent("GET", f"/messages?cursor={page['next']}")["items"][0]["steps"]) == 3
 
 
