@@ -1,7 +1,10 @@
+import mmap
 import os
 import random
 import shutil
 import subprocess
+import time
+from pathlib import Path
 
 import pytest
 from conftest import BINARY
@@ -308,3 +311,72 @@ def test_a_restore_or_undo_that_can_do_nothing_says_so(project, backspool, tmp_p
     backspool("restore", "v1")
     backspool.cwd = project.root.rename(tmp_path / "moved")
     assert "no working folder" in backspool.fails("-t", project.root, "undo")
+
+
+def test_running_a_failed_restore_again_ends_as_if_it_had_run_once(project, backspool):
+    project.write({"large": random.Random(1).randbytes(3_000_000), "code": "one"})
+    backspool("save")
+    project.write({"large": "cut", "code": "two", ".gitignore": "data", "data": "precious"})
+    before = contents(project.root)
+
+    backspool.fails("restore", "v1", prefix=["sh", "-c", 'trap "" XFSZ; ulimit -f 4000; exec "$@"', "sh"])
+    assert not (project.root / ".gitignore").exists()
+    project.write({"by-hand": "later"})
+    backspool("restore", "v1")
+    assert sorted(os.listdir(project.root)) == ["code", "data", "large"]
+    assert (project.root / "large").stat().st_size == 3_000_000
+
+    backspool("undo")
+    assert contents(project.root) == before | {Path("by-hand"): (b"later", False)}
+
+
+def test_a_finished_restore_is_undone_by_itself(project, backspool):
+    project.write({"a": "1", "b": "1"})
+    backspool("save")
+    project.write({"a": "2", "b": "2"})
+    backspool("restore", "v1")
+    project.write({"a": "2"})
+    backspool("restore", "v1")
+    backspool("undo")
+    assert [(project.root / name).read_text() for name in "ab"] == ["2", "1"]
+
+
+def test_each_write_through_a_memory_map_is_saved(project, backspool):
+    project.write({"mapped": "0" * 4096})
+    with (project.root / "mapped").open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+        for digit in b"12":
+            mapped[0] = digit
+            time.sleep(0.12)
+            backspool("save")
+            assert backspool("show", "mapped")[0] == chr(digit)
+
+
+def test_a_nested_repository_on_another_branch_needs_force_and_keeps_its_data(project, backspool):
+    project.write({"inner/file": "one", "top": "one"})
+    project.git("init", "-b", "main", f"--separate-git-dir={project.root}/.inner", cwd="inner")
+    backspool("save")
+    project.git("switch", "-c", "other", cwd="inner")
+    project.write({"inner/file": "two", "top": "two"})
+    assert "repository in inner" in backspool.fails("restore", "v1")
+    backspool("restore", "v1", "top")
+    backspool("restore", "v1", "--force")
+    assert (project.root / "inner/file").read_text() == "one"
+    assert project.git("branch", "--show-current", cwd="inner") == "other\n"
+
+
+def test_a_file_that_is_named_like_a_temporary_one_is_the_users(project):
+    name = f".backspool-{'a' * 32}.tmp"
+    project.write({name: "mine"})
+    assert project.saved_files() == [name]
+
+
+def test_slips_and_omissions_are_mentioned(project, backspool, tmp_path):
+    project.write({"small": "1", "large": "12345", "../out/small": "other"})
+    backspool("save", "--max-file-size", "3")
+    assert backspool("show", "v1", "../project/small") == "1"
+    assert "typo" in backspool.fails("diff", "--", "typo")
+    said = backspool.fails("restore", "v1", "--to", "../out", "--dry-run")
+    assert "left small alone" in said
+    assert "large was not captured" in said
+    backspool.cwd = project.root.rename(tmp_path / "moved")
+    assert "no folder" in backspool.fails("-t", project.root, "save")

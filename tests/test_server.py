@@ -131,8 +131,8 @@ def test_a_request_in_flight_is_answered_before_the_server_stops(backspool):
         connection.sendall(body.encode())
         assert b" 200 " in connection.recv(1000)
     assert server.process.wait(30) == 0
+    assert os.path.getsize(backspool.store / "catalog.db-wal") == 0
     assert "last words" in backspool("--user", "guest", "-t", "c", "show")
-    assert os.listdir(backspool.store) == ["catalog.db"]
 
 
 def test_a_locked_store_is_an_error(api, backspool):

@@ -21,10 +21,9 @@ pub fn working_folder(thread: &Thread) -> Outcome<Folder> {
 
 /// A path is relative to the current folder, as in git; or to the thread's, from outside it.
 pub fn resolve(thread: &Thread, path: &Path) -> Outcome<RelativePath> {
-    let (here, root) =
-        (std::env::current_dir()?, Folder::of(thread)?.map(|folder| folder.root().to_owned()));
-    let within = root.and_then(|root| Some(here.join(path).strip_prefix(root).ok()?.to_owned()));
-    Ok(RelativePath::new(within.as_deref().unwrap_or(path))?)
+    let here = std::env::current_dir()?;
+    let within = Folder::of(thread)?.and_then(|folder| folder.locate(&here, path));
+    Ok(within.map_or_else(|| RelativePath::new(path), Ok)?)
 }
 
 pub fn resolve_all(thread: &Thread, paths: &[PathBuf]) -> Outcome<Vec<RelativePath>> {
@@ -63,6 +62,15 @@ pub fn print_change(out: &mut Output, change: &FileChange) -> Outcome {
     )
 }
 
+pub fn print_changes(out: &mut Output, changes: &[FileChange], all: bool) -> Outcome {
+    let listed = if all { changes.len() } else { changes.len().min(LISTED) };
+    changes[..listed].iter().try_for_each(|change| print_change(out, change))?;
+    if listed < changes.len() {
+        writeln!(out, "and {} more", changes.len() - listed)?;
+    }
+    Ok(())
+}
+
 /// Says what a restore, an undo or an export did, and fails if it could not do everything.
 pub fn report(out: &mut Output, restored: &Restored, dry_run: bool, done: &str) -> Outcome {
     #[derive(Serialize)]
@@ -73,23 +81,14 @@ pub fn report(out: &mut Output, restored: &Restored, dry_run: bool, done: &str) 
         obstacles: &'a [backspool::folder::Obstacle],
         dry_run: bool,
     }
-    let Restored { checkpoint, changes, obstacles, saved_at } = restored;
-    if let Some(git) = saved_at {
-        let commit = git
-            .commit
-            .as_ref()
-            .map_or("before the first commit".to_owned(), |id| format!("on commit {id:.12}"));
-        warn(&format!("git has moved: these files were saved {commit}"));
-    }
+    let Restored { checkpoint, changes, obstacles, left_out, .. } = restored;
+    left_out.iter().for_each(|one| warn(&format!("{} was not captured: {}", one.path, one.cause)));
+    mention_git(restored);
     if out.json {
         let head = checkpoint.as_ref().map(CheckpointSummary::of).transpose()?;
         out.json(&Report { head, files: changes, obstacles, dry_run })?;
     } else {
-        let listed = if dry_run { changes.len() } else { changes.len().min(LISTED) };
-        changes[..listed].iter().try_for_each(|change| print_change(out, change))?;
-        if listed < changes.len() {
-            writeln!(out, "and {} more", changes.len() - listed)?;
-        }
+        print_changes(out, changes, dry_run)?;
         match dry_run {
             true => writeln!(out, "{} would change.", count(changes.len(), "path"))?,
             false => writeln!(out, "{} changed. {done}", count(changes.len(), "path"))?,
@@ -103,5 +102,15 @@ pub fn report(out: &mut Output, restored: &Restored, dry_run: bool, done: &str) 
         0 => Ok(()),
         left => Err(Failure::new(format!("{} could not be restored", count(left, "path")))
             .hint("mend the cause, or move what is in the way, and run the same command again")),
+    }
+}
+
+pub fn mention_git(restored: &Restored) {
+    if let Some(git) = &restored.saved_at {
+        let commit = git
+            .commit
+            .as_ref()
+            .map_or("before the first commit".to_owned(), |id| format!("on commit {id:.12}"));
+        warn(&format!("git has moved: these files were saved {commit}"));
     }
 }

@@ -4,7 +4,7 @@ use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use backspool::folder::Folder;
-use backspool::{Checkpoint, DEFAULT_OWNER, ErrorKind, Owner, Selector, Store, Thread};
+use backspool::{Checkpoint, DEFAULT_OWNER, ErrorKind, Options, Owner, Selector, Store, Thread};
 use etcetera::BaseStrategy;
 
 use crate::failure::{Failure, Outcome};
@@ -46,7 +46,10 @@ impl Invocation {
     }
 
     pub fn open_or_create(&self) -> Outcome<Store> {
-        Ok(Store::open(self.location()?)?)
+        Ok(Store::open_with(
+            self.location()?,
+            &Options { short_lived: true, ..Options::default() },
+        )?)
     }
 
     /// A mistyped location must not pass for an empty store that is in good order.

@@ -22,12 +22,19 @@ pub struct Options {
     /// Treats the folder as shared between hosts even if it looks local. The store remembers this.
     /// The default is whether `BACKSPOOL_NETWORK_FS` is `1`.
     pub network_file_system: bool,
+    /// For a process that makes a write or two and exits. Closing then leaves a short write-ahead
+    /// log for the next to go on with, which spares each of them three syncs.
+    pub short_lived: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
         let forced = std::env::var_os("BACKSPOOL_NETWORK_FS").is_some_and(|value| value == "1");
-        Self { busy_timeout: Duration::from_secs(15), network_file_system: forced }
+        Self {
+            busy_timeout: Duration::from_secs(15),
+            network_file_system: forced,
+            short_lived: false,
+        }
     }
 }
 
@@ -60,7 +67,9 @@ impl Store {
         create_private_folder(&folder)?;
         let (catalog, packs) = (folder.join(CATALOG), FolderPacks::new(folder.join("packs")));
         // A new catalog would disown the packs, and the next collection would delete them.
-        if !catalog.exists() && !packs.list()?.is_empty() && !catalog.exists() {
+        let has_remains =
+            || Ok::<_, Error>(SqliteCatalog::log_size(&catalog) > 0 || !packs.list()?.is_empty());
+        if !catalog.exists() && has_remains()? && !catalog.exists() {
             return Err(Error::damaged(format!("{} is missing", catalog.display())));
         }
         Self::assemble(

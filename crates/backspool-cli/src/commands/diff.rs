@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use backspool::compare::{baseline, compare};
-use backspool::folder::{FileChange, FilePatch, Folder, Listing, Side};
+use backspool::folder::{FileChange, FilePatch, Folder, Listing, RelativePath, Side};
 use backspool::{Checkpoint, Kind, Selector, Thread};
 use serde_json::json;
 
@@ -64,6 +64,12 @@ impl Args {
             None => (before.changes_to(&after)?, Side::Saved(&after)),
         };
         let paths = files::resolve_all(thread, &self.paths)?;
+        for path in paths.iter().filter(|path| **path != RelativePath::default()) {
+            let is_changed = changes.iter().any(|change| path.covers(&change.path));
+            if !is_changed && before.get(path)?.is_none() {
+                return Err(Failure::new(format!("neither side has captured {path}")));
+            }
+        }
         changes.retain(|change| {
             paths.is_empty() || paths.iter().any(|path| path.covers(&change.path))
         });

@@ -35,8 +35,12 @@ impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
         let thread = cli.thread()?;
         let (kind, source) = (thread.info()?.kind, cli.select(&thread, &self.checkpoint)?);
-        let done =
-            format!("Restored {}. {} takes it back.", render::name(&source), cli.command("undo"));
+        let done = format!(
+            "Restored {} of {}. {} takes it back.",
+            render::name(&source),
+            one_line(thread.name()),
+            cli.command("undo")
+        );
         if kind == Kind::Folder {
             return self.restore_files(&thread, &source, &done, out);
         }

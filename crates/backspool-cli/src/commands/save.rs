@@ -43,6 +43,10 @@ impl Args {
         if let Some(folder) = Folder::of(&thread)? {
             return self.save_folder(folder, out);
         }
+        if thread.info()?.kind == backspool::Kind::Folder && thread.name().starts_with('/') {
+            let gone = Failure::new(format!("there is no folder {} any more", thread.name()));
+            return Err(gone.hint("`backspool save` in its new place starts a thread there"));
+        }
         if self.max_file_size.is_some() {
             return Err(Failure::usage("--max-file-size is for folders"));
         }

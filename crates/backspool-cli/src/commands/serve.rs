@@ -26,7 +26,7 @@ pub struct Args {
 
 impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
-        let store = cli.open_or_create()?;
+        let store = backspool::Store::open(cli.location()?)?;
         let token = Tokens::of(&store).owner()?;
         let bound = match self.listen.trim_start_matches(':').parse::<u16>() {
             Ok(port) => Server::bind(("127.0.0.1", port)),

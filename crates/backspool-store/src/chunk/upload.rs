@@ -32,6 +32,8 @@ pub struct Upload {
     staging: Mutex<Staging>,
     /// An error, once a pack has failed to be written: chunks in it are then lost for good.
     writer: Mutex<Result<PackWriter>>,
+    /// The last pack's memory, for the next but one: fresh pages cost more than filling them.
+    spare: Mutex<Vec<u8>>,
 }
 
 struct Staging {
@@ -61,6 +63,7 @@ impl Upload {
             discards: false,
             staging: staging.into(),
             writer: Ok(writer).into(),
+            spare: Mutex::default(),
         }
     }
 
@@ -139,7 +142,9 @@ impl Upload {
     /// meanwhile, but none can start a third.
     fn close_pack(&self, mut staging: MutexGuard<Staging>) -> Result<()> {
         let mut writer = self.writer.lock();
-        let (number, full) = (staging.filling.number, std::mem::take(&mut staging.buffer));
+        let (number, mut full) = (staging.filling.number, self.spare.lock());
+        full.clear();
+        std::mem::swap(&mut *full, &mut staging.buffer);
         staging.filling.number += 1;
         drop(staging);
         let written = writer.as_mut().map_err(|error| error.clone())?.write(number, &full);

@@ -96,6 +96,17 @@ impl Draft<'_> {
         self.activate(restore.reason().restoration().and_then(|done| done.replaced_active))
     }
 
+    /// Records the commit as the rest of `earlier`, a restore or undo that did not get everything
+    /// done. The caller sets the slots. Undo leads to the head, and to the version that was active
+    /// before `earlier`.
+    pub fn continue_restore(&mut self, earlier: &Checkpoint) {
+        self.record.reason = earlier.reason().clone();
+        let head = self.head().map(Checkpoint::id);
+        if let Reason::Restore(done) | Reason::Undo(done) = &mut self.record.reason {
+            done.replaced = head;
+        }
+    }
+
     fn skip_if_repeated(&mut self, source: &Checkpoint) {
         if self.head().is_some_and(|head| head.is_restore_of(source)) {
             self.skip_if_unchanged();

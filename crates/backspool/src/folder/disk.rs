@@ -91,12 +91,18 @@ pub fn permissions(stat: &Stat) -> u16 {
     (stat.st_mode & 0o7777) as u16
 }
 
-/// What a restore calls a file until it is whole.
+/// What a restore calls a file until it is whole. The name ends in a check of its beginning, so
+/// that no file of the user's is taken for one.
 pub fn temporary_name() -> String {
-    format!(".backspool-{}.tmp", uuid::Uuid::new_v4().simple())
+    temporary_name_for(&uuid::Uuid::new_v4().simple().to_string()[16..])
 }
 
 pub fn is_temporary_name(name: &[u8]) -> bool {
-    let middle = name.strip_prefix(b".backspool-").and_then(|rest| rest.strip_suffix(b".tmp"));
-    middle.is_some_and(|id| id.len() == 32 && id.iter().all(u8::is_ascii_hexdigit))
+    let id =
+        name.strip_prefix(b".backspool-").and_then(|rest| str::from_utf8(rest.get(..16)?).ok());
+    id.is_some_and(|id| temporary_name_for(id).as_bytes() == name)
+}
+
+fn temporary_name_for(id: &str) -> String {
+    format!(".backspool-{id}{:016x}.tmp", xxhash_rust::xxh3::xxh3_64(id.as_bytes()))
 }

@@ -20,6 +20,7 @@ pub struct GitPosition {
     pub commit: Option<String>,
 }
 
+#[derive(Clone)]
 pub struct Repository {
     pub work_tree: PathBuf,
     git_dir: PathBuf,
@@ -58,7 +59,9 @@ impl Repository {
 
     /// Unlike a submodule, which also has a `.git` file.
     pub fn is_linked_worktree(&self) -> bool {
+        // Once its project has been moved, only the shape of the path that it names is left.
         self.git_dir != self.common_dir
+            || self.git_dir.parent().is_some_and(|parent| parent.ends_with(".git/worktrees"))
     }
 
     pub fn own_folders(&self) -> [&Path; 2] {

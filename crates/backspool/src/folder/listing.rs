@@ -75,6 +75,21 @@ impl Listing {
         Ok(known_changes(self.differences(Some(newer), &Overlay::new())?))
     }
 
+    /// The changes of which both sides are known: none at or beneath what either did not capture.
+    pub fn certain_changes_to(&self, newer: &Self) -> Result<Vec<FileChange>> {
+        Ok(certain_changes(self.differences(Some(newer), &Overlay::new())?))
+    }
+
+    /// The nearest entry at or above `path`, which speaks for it if it was not captured.
+    pub fn nearest(&self, path: &RelativePath) -> Result<Option<Listed>> {
+        for path in path.ancestors() {
+            if let Some(entry) = self.get(&path)? {
+                return Ok(Some(Listed { path, entry }));
+            }
+        }
+        Ok(None)
+    }
+
     /// The `paths` are in ascending order.
     pub(crate) fn get_each<'p>(
         &self,
@@ -140,6 +155,15 @@ pub(crate) fn known_changes(mut differences: Vec<FileChange>) -> Vec<FileChange>
     differences.dedup_by(|below, above| {
         above.status() == "not captured" && above.path.covers(&below.path)
     });
+    differences
+}
+
+pub(crate) fn certain_changes(mut differences: Vec<FileChange>) -> Vec<FileChange> {
+    let is_unknown = |change: &FileChange| {
+        [&change.old, &change.new].into_iter().flatten().any(|entry| entry.omission().is_some())
+    };
+    differences.dedup_by(|below, above| is_unknown(above) && above.path.covers(&below.path));
+    differences.retain(|change| !is_unknown(change));
     differences
 }
 

@@ -27,13 +27,15 @@ mod listing;
 mod patch;
 mod path;
 mod restore;
+mod snapshot;
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::capture::remove_stale_caches;
-use self::capture::{Capture, Forced};
+use self::capture::{Capture, Scope};
 use self::disk::Directory;
 pub use self::entry::{Entry, Omission};
 pub use self::git::GitPosition;
@@ -41,7 +43,8 @@ use self::git::Repository;
 pub use self::listing::{FileChange, Listed, Listing};
 pub use self::patch::{FilePatch, Side};
 pub use self::path::RelativePath;
-pub use self::restore::{Obstacle, RestoreOptions, Restored};
+pub use self::restore::{Obstacle, RestoreOptions, Restored, Reversal};
+pub use self::snapshot::{Allowance, Snapshot};
 use crate::Progress;
 use crate::{Checkpoint, Error, ErrorKind, Kind, Owner, Result, Thread};
 
@@ -91,6 +94,9 @@ struct Metadata {
     git: Option<GitPosition>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_file_size: Option<u64>,
+    /// Where the repositories within the folder stood, by path.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    nested: BTreeMap<String, GitPosition>,
 }
 
 impl Metadata {
@@ -153,6 +159,15 @@ impl Folder {
         &self.root
     }
 
+    /// `path` as a path within the folder, if it is one. A relative one starts from `from`.
+    pub fn locate(&self, from: &Path, path: &Path) -> Option<RelativePath> {
+        let absolute = RelativePath::new(from.join(path).strip_prefix("/").ok()?).ok()?;
+        RelativePath::new(
+            Path::new("/").join(absolute.to_path_buf()).strip_prefix(&self.root).ok()?,
+        )
+        .ok()
+    }
+
     /// Its history.
     pub fn thread(&self) -> &Thread {
         &self.thread
@@ -167,10 +182,10 @@ impl Folder {
     pub fn save(&self, title: &str, description: &str) -> Result<Saved> {
         let _lock = Directory::open(&self.root)?.lock();
         retry_capture(|| {
-            let capture = Capture::take(self, self.thread.owner().upload(), &Forced::new())?;
+            let capture = Capture::take(self, self.thread.owner().upload(), &Scope::default())?;
             let (files, left_out) = (capture.files, capture.left_out.clone());
             let checkpoint =
-                capture.commit(self, |draft| draft.make_version(title, description))?;
+                capture.commit(&self.thread, |draft, _| draft.make_version(title, description))?;
             Ok(Saved { checkpoint, files, left_out })
         })
     }
@@ -178,17 +193,18 @@ impl Folder {
     /// What has changed in the folder since `old`. Nothing is written, to it or to the store.
     pub fn changes_since(&self, old: &Listing) -> Result<Vec<FileChange>> {
         let capture =
-            Capture::take(self, self.thread.owner().upload().discarding(), &Forced::new())?;
+            Capture::take(self, self.thread.owner().upload().discarding(), &Scope::default())?;
         Ok(listing::known_changes(capture.differences_from(old)?))
     }
 
-    fn metadata(&self) -> Result<Metadata> {
+    fn metadata(&self, repository: Option<&Repository>) -> Result<Metadata> {
         let last =
             self.thread.head()?.map(|head| head.metadata::<Metadata>()).transpose()?.flatten();
         let max_file_size = self.max_file_size.or(last.and_then(|last| last.max_file_size));
         Ok(Metadata {
-            git: Repository::around(&self.root).and_then(|git| git.position()),
+            git: repository.and_then(Repository::position),
             max_file_size,
+            nested: BTreeMap::new(),
         })
     }
 }
@@ -196,19 +212,27 @@ impl Folder {
 impl Listing {
     /// Where git stood when these files were saved.
     pub fn git(&self) -> Result<Option<GitPosition>> {
-        Ok(self.checkpoint().metadata::<Metadata>()?.and_then(|metadata| metadata.git))
+        Ok(self.metadata()?.git)
+    }
+
+    fn metadata(&self) -> Result<Metadata> {
+        Ok(self.checkpoint().metadata()?.unwrap_or_default())
     }
 }
 
 /// A capture leans on what the store already holds. If that is pruned, collected or found damaged
 /// meanwhile, the next capture knows it, and reads the files again.
 fn retry_capture<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
-    use ErrorKind::{Damaged, NotFound, Overtaken, Stale};
     for _ in 0..3 {
         match attempt() {
-            Err(error) if matches!(error.kind(), Damaged | NotFound | Overtaken | Stale) => {}
+            Err(error) if is_passing(&error) => {}
             result => return result,
         }
     }
     attempt()
+}
+
+fn is_passing(error: &Error) -> bool {
+    use ErrorKind::{Damaged, NotFound, Overtaken, Stale};
+    matches!(error.kind(), Damaged | NotFound | Overtaken | Stale)
 }

@@ -73,6 +73,12 @@ impl RelativePath {
         }
     }
 
+    /// Itself, and then each folder above it but the root.
+    pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), |path| Some(path.split().0))
+            .take_while(|path| !path.is_root())
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &[u8]> {
         self.0.split(|&byte| byte == 0).skip(self.is_root().into())
     }

@@ -4,6 +4,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use super::{explain, statements};
@@ -46,6 +47,16 @@ pub fn open(path: &Path, busy_timeout: Duration) -> rusqlite::Result<Connection>
          PRAGMA journal_size_limit = 8388608",
     )?;
     Ok(connection)
+}
+
+/// The log's files stay, even when emptied: a reader that may not write cannot do without them.
+pub fn close(connection: Connection, empty_log: bool) -> rusqlite::Result<()> {
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    if empty_log {
+        connection.busy_timeout(Duration::ZERO)?;
+        connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;
+    }
+    connection.close().map_err(|(_, error)| error)
 }
 
 /// A write-ahead log needs memory shared between all users of the file, which hosts do not have.

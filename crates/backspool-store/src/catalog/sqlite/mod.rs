@@ -18,6 +18,9 @@ use crate::{Error, ErrorKind, Options, Result};
 /// Connections beyond these are closed after use.
 const MAX_IDLE_CONNECTIONS: usize = 16;
 
+/// A short-lived process leaves a write-ahead log of up to this size. The next must read all of it.
+const SHORT_LOG: u64 = 512 << 10;
+
 /// A [`Catalog`] in an SQLite file, which any number of processes may share.
 pub struct SqliteCatalog {
     path: PathBuf,
@@ -25,6 +28,8 @@ pub struct SqliteCatalog {
     /// A stack, so that a lone caller always gets the connection whose page cache is warm.
     idle: Mutex<Vec<Connection>>,
     commits: GroupCommit,
+    /// Until this is known, closing must leave the files as they were found.
+    is_ours: bool,
 }
 
 impl SqliteCatalog {
@@ -35,18 +40,27 @@ impl SqliteCatalog {
         if !path.try_exists().map_err(|error| Error::io("look for", path, error))? {
             connection::create(path, networked)?;
         }
-        let catalog = Self {
+        let mut catalog = Self {
             path: path.to_owned(),
             options: options.clone(),
             idle: Mutex::default(),
             commits: GroupCommit::default(),
+            is_ours: false,
         };
         crate::format::check_readable(catalog.format()?).map_err(|e| e.context(path.display()))?;
         if networked {
             // Never the other way: the host that serves the folder sees it as a local disk.
             catalog.with_connection(|connection| connection::use_rollback_journal(connection))?;
         }
+        catalog.is_ours = true;
         Ok(catalog)
+    }
+
+    /// The size of the write-ahead log of the catalog at `path`.
+    pub(crate) fn log_size(path: &Path) -> u64 {
+        let mut log = path.as_os_str().to_owned();
+        log.push("-wal");
+        std::fs::metadata(log).map_or(0, |log| log.len())
     }
 
     fn with_connection<T>(
@@ -66,6 +80,16 @@ impl SqliteCatalog {
             idle.push(connection);
         }
         Ok(result)
+    }
+}
+
+impl Drop for SqliteCatalog {
+    fn drop(&mut self) {
+        let Some(last) = self.idle.get_mut().pop().filter(|_| self.is_ours) else { return };
+        self.idle.get_mut().clear();
+        let kept = if self.options.short_lived { SHORT_LOG } else { 0 };
+        // Whatever fails here, the log is whole, and the next process reads it.
+        connection::close(last, Self::log_size(&self.path) > kept).ok();
     }
 }
 

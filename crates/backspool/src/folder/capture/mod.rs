@@ -1,20 +1,29 @@
 //! The present state of a working folder, read but not yet committed.
 
+mod budget;
 mod cache;
 mod read;
 mod rules;
 mod scan;
+mod writers;
 
+use std::collections::BTreeMap;
+use std::path::Path;
+
+pub(super) use self::budget::Budget;
 pub(crate) use self::cache::remove_stale as remove_stale_caches;
 use self::cache::{CacheFile, Clock, Records};
 pub(super) use self::read::{Failure, Reader};
-pub(super) use self::scan::Forced;
 use self::scan::Scanner;
+pub(super) use self::scan::{Forced, Scope};
 use super::disk::Directory;
 use super::git::Repository;
 use super::listing::{Overlay, set_files};
-use super::{FileChange, Folder, LeftOut, Listing, Metadata, RelativePath};
-use crate::{Checkpoint, Draft, Result, Upload};
+use super::{Entry, FileChange, Folder, LeftOut, Listing, Metadata, RelativePath};
+use crate::{Checkpoint, Draft, Result, Thread, Upload};
+
+/// [`Capture::differences_from`], for while the capture is being committed.
+pub(super) type Changes<'a> = &'a dyn Fn(&Listing) -> Result<Vec<FileChange>>;
 
 /// The listing that the stat cache describes, and what differs from it.
 pub(super) struct Capture {
@@ -27,21 +36,24 @@ pub(super) struct Capture {
     pub left_out: Vec<LeftOut>,
     pub litter: Vec<RelativePath>,
     pub files: usize,
+    /// Where nested repositories keep their own data under a name other than `.git`.
+    pub git_folders: Vec<RelativePath>,
 }
 
 impl Capture {
     /// Writes the content of each file that has changed to `upload`.
-    pub fn take(folder: &Folder, upload: Upload, forced: &Forced) -> Result<Self> {
-        let (owner, clock, metadata) = (folder.thread.owner(), Clock::now(), folder.metadata()?);
+    pub fn take(folder: &Folder, upload: Upload, scope: &Scope) -> Result<Self> {
+        let (owner, clock, repository) =
+            (folder.thread.owner(), Clock::now(), Repository::around(&folder.root));
+        let mut metadata = folder.metadata(repository.as_ref())?;
         let cache = CacheFile::of(owner, &folder.root);
         let (base, cached) = cache.load(owner)?.unzip();
-        let repository = Repository::around(&folder.root);
         let excluded =
             repository.iter().flat_map(Repository::own_folders).chain(owner.store().folder());
         let scanner = Scanner {
             root: &folder.root,
             cache: Records::index(cached.as_deref().unwrap_or_default()),
-            forced,
+            scope,
             reader: Reader {
                 upload: &upload,
                 max_file_size: metadata.max_file_size(),
@@ -51,11 +63,39 @@ impl Capture {
             excluded: excluded.filter_map(|path| rustix::fs::stat(path).ok()).collect(),
             findings: Default::default(),
         };
-        let scan::Findings { changes, records, mut left_out, litter, files } =
+        let scan::Findings { changes, records, mut left_out, litter, files, nested } =
             scanner.scan(Directory::open(&folder.root)?)?;
         left_out.sort_by(|a, b| a.path.cmp(&b.path));
+        let positions =
+            nested.iter().filter_map(|(path, git)| Some((path.to_string(), git.position()?)));
+        metadata.nested = positions.collect();
+        let own_folders = nested.iter().flat_map(|(_, git)| git.own_folders());
+        let within = |path: &Path| RelativePath::new(path.strip_prefix(&folder.root).ok()?).ok();
+        let git_folders =
+            own_folders.filter_map(within).filter(RelativePath::is_safe_to_write).collect();
         let overlay = changes.into_iter().collect();
-        Ok(Self { base, overlay, upload, cache, records, metadata, left_out, litter, files })
+        Ok(Self {
+            base,
+            overlay,
+            upload,
+            cache,
+            records,
+            metadata,
+            left_out,
+            litter,
+            files,
+            git_folders,
+        })
+    }
+
+    /// All that is there, captured or not.
+    pub fn entries(&self) -> Result<BTreeMap<RelativePath, Entry>> {
+        let listed =
+            self.base.as_ref().map(|base| base.under(&RelativePath::default())).transpose()?;
+        let mut entries: Overlay =
+            listed.into_iter().flatten().map(|one| (one.path, Some(one.entry))).collect();
+        entries.extend(self.overlay.clone());
+        Ok(entries.into_iter().filter_map(|(path, entry)| Some((path, entry?))).collect())
     }
 
     /// Every path at which `old` differs from the present, captured or not.
@@ -63,16 +103,16 @@ impl Capture {
         old.differences(self.base.as_ref(), &self.overlay)
     }
 
-    /// Makes it the head of the folder's thread. `describe` says why.
+    /// Makes it the files of the head of `thread`. `describe` says why.
     pub fn commit(
         self,
-        folder: &Folder,
-        describe: impl Fn(&mut Draft) -> Result<()>,
+        thread: &Thread,
+        mut describe: impl FnMut(&mut Draft, Changes) -> Result<()>,
     ) -> Result<Checkpoint> {
-        let checkpoint = folder.thread.commit_upload(self.upload, |draft| {
+        let checkpoint = thread.commit_upload(self.upload, |draft| {
             draft.set_metadata(&self.metadata)?;
             set_files(draft, self.base.as_ref(), self.overlay.iter())?;
-            describe(draft)
+            describe(draft, &|old| old.differences(self.base.as_ref(), &self.overlay))
         })?;
         self.cache.save(&checkpoint, &self.records);
         Ok(checkpoint)

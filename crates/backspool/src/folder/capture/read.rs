@@ -7,7 +7,10 @@ use rustix::fs::{FileType, Stat};
 use crate::Progress;
 use crate::folder::Entry;
 use crate::folder::disk::{self, Directory};
-use crate::{Error, Upload};
+use crate::{Error, Timestamp, Upload};
+
+/// Seconds after which the system has surely flushed a written page.
+const FLUSHED_AFTER: i64 = 300;
 
 /// A file up to this size is read in one piece.
 const SMALL: u64 = 1 << 20;
@@ -33,19 +36,20 @@ struct Watched<'a, R> {
 }
 
 impl Reader<'_> {
-    /// Also says how the file stood before it was read. If it changes meanwhile, that will no
-    /// longer match, and the next save reads it again.
+    /// Also says how the file stood before it was read, if any later write is sure to change that.
     pub fn read(
         &self,
         directory: &Directory,
         name: &[u8],
         stat: &Stat,
-    ) -> Result<(Entry, Stat), Failure> {
+    ) -> Result<(Entry, Option<Stat>), Failure> {
         self.progress.add(1, 0);
         if disk::kind(stat) == FileType::Symlink {
-            return Ok((Entry::Symlink { target: directory.read_link(name)? }, *stat));
+            return Ok((Entry::Symlink { target: directory.read_link(name)? }, Some(*stat)));
         }
         let (file, stat) = directory.open_file(name)?;
+        let is_fresh = Timestamp::now().as_second() - stat.st_ctime < FLUSHED_AFTER;
+        let is_settled = !(is_fresh && super::writers::has_writer(&file));
         // A file that keeps growing is taken as far as it reached when it was opened.
         let (size, mode) = (stat.st_size as u64, disk::permissions(&stat));
         let mut source =
@@ -60,7 +64,7 @@ impl Reader<'_> {
         };
         match source.failure {
             Some(error) => Err(error.into()),
-            None => Ok((Entry::File { mode, content: content? }, stat)),
+            None => Ok((Entry::File { mode, content: content? }, is_settled.then_some(stat))),
         }
     }
 }

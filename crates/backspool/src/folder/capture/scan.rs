@@ -1,6 +1,6 @@
 //! Walks a folder on every core, and finds what differs from its stat cache.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use rustix::fs::{FileType, Stat};
 
+use super::budget::Budget;
 use super::cache::{Child, Clock, Record, Records, Seen};
 use super::read::{Failure, Reader};
 use super::rules::{GIT_IGNORE, OWN_IGNORE, Rules};
@@ -21,6 +22,15 @@ use crate::{Error, Result};
 /// Paths to capture whatever the rules say. With `true`, so is everything beneath.
 pub type Forced = BTreeMap<RelativePath, bool>;
 
+/// How one capture departs from the usual.
+#[derive(Default)]
+pub struct Scope {
+    pub forced: Forced,
+    /// Paths to take as ignored whatever the rules say.
+    pub hidden: BTreeSet<RelativePath>,
+    pub budget: Option<Budget>,
+}
+
 /// Fewer unchanged files than this are not worth sharing between threads.
 const FILES_A_TASK: usize = 16;
 
@@ -30,7 +40,7 @@ const STACK: usize = 64 << 20;
 pub struct Scanner<'a> {
     pub root: &'a Path,
     pub cache: Records<'a>,
-    pub forced: &'a Forced,
+    pub scope: &'a Scope,
     pub reader: Reader<'a>,
     pub clock: Clock,
     /// The store's folder and git's, in case they are inside this one under any name.
@@ -47,6 +57,8 @@ pub struct Findings {
     /// Temporary files of a restore that was killed.
     pub litter: Vec<RelativePath>,
     pub files: usize,
+    /// The repositories within the folder.
+    pub nested: Vec<(RelativePath, Repository)>,
 }
 
 /// What the rules mean for the names in a folder.
@@ -117,6 +129,9 @@ impl Scanner<'_> {
         let absolute =
             if path.is_root() { self.root.to_owned() } else { self.root.join(path.to_path_buf()) };
         let nested = (!path.is_root() && has(b".git")).then(|| Repository::at(&absolute)).flatten();
+        if let Some(inner) = nested.as_ref().filter(|inner| !inner.is_linked_worktree()) {
+            self.findings.lock().nested.push((path.clone(), inner.clone()));
+        }
         let (mut rules, reach) = match nested {
             Some(repository) if repository.is_linked_worktree() => {
                 return Ok(Seen::Omitted(Omission::Excluded));
@@ -186,7 +201,9 @@ impl Scanner<'_> {
         let matched = alike
             .filter(|_| place.same_rules)
             .map_or_else(|| place.rules.ignores(&absolute(), is_folder), |known| known.matched);
-        let ignored = matched || place.reach == Reach::Ignored;
+        let hidden = &self.scope.hidden;
+        let is_hidden = !hidden.is_empty() && hidden.contains(&place.path.join(name));
+        let ignored = matched || is_hidden || place.reach == Reach::Ignored;
         let tracked = ignored.then(|| {
             alike
                 .filter(|_| place.same_index)
@@ -267,8 +284,15 @@ impl Scanner<'_> {
                 if signature.is_none()
                     || known.is_none_or(|known| known.seen != Seen::Leaf(signature))
                 {
+                    if let Some(budget) = &self.scope.budget {
+                        budget.charge(stat.st_size as u64)?;
+                        if budget.is_survey {
+                            return Ok((Seen::Leaf(None), None));
+                        }
+                    }
                     let (entry, stat) = self.reader.read(&place.directory, name, &stat)?;
-                    return Ok((Seen::Leaf(self.clock.sign(&stat)), Some(entry)));
+                    let signature = stat.and_then(|stat| self.clock.sign(&stat));
+                    return Ok((Seen::Leaf(signature), Some(entry)));
                 }
                 Seen::Leaf(signature)
             }
@@ -279,7 +303,7 @@ impl Scanner<'_> {
 
     /// Whether `path` is forced or leads to something that is, and whether all beneath it is.
     fn forcing(&self, path: &RelativePath) -> (bool, bool) {
-        let next = self.forced.range(path..).next().filter(|(forced, _)| path.covers(forced));
+        let next = self.scope.forced.range(path..).next().filter(|(forced, _)| path.covers(forced));
         (next.is_some(), next == Some((path, &true)))
     }
 

@@ -14,7 +14,10 @@ use crate::folder::{Entry, FileChange, Omission, RelativePath};
 pub enum Selection {
     /// These, and everything beneath them.
     Under(Vec<RelativePath>),
+    /// These, and whatever stands in their way.
     Exactly(BTreeSet<RelativePath>),
+    /// These, unless anything else stands in their way.
+    Only(BTreeSet<RelativePath>),
 }
 
 #[derive(Default)]
@@ -31,11 +34,15 @@ impl Selection {
         Self::Under(if paths.is_empty() { vec![RelativePath::default()] } else { paths.to_vec() })
     }
 
-    fn includes(&self, path: &RelativePath) -> bool {
+    pub fn includes(&self, path: &RelativePath) -> bool {
         match self {
             Self::Under(tops) => tops.iter().any(|top| top.covers(path)),
-            Self::Exactly(paths) => paths.contains(path),
+            Self::Exactly(paths) | Self::Only(paths) => paths.contains(path),
         }
+    }
+
+    fn spares(&self, change: &FileChange) -> bool {
+        matches!(self, Self::Only(paths) if change.old.is_some() && !paths.contains(&change.path))
     }
 }
 
@@ -89,11 +96,18 @@ impl Plan {
                 self.visit_each(below, selection);
                 let is_needed =
                     self.steps.len() > before && !old.as_ref().is_some_and(Entry::is_folder);
-                if selected || is_needed {
+                if is_needed && selection.spares(here) {
+                    let blocked =
+                        self.steps.drain(before..).map(|step| in_the_way(&step.path, &here.path));
+                    self.obstacles.extend(blocked);
+                } else if selected || is_needed {
                     self.steps.push(here.clone());
                 }
             }
-            _ if selected => self.replace(here, below),
+            _ if selected => match below.iter().find(|change| selection.spares(change)) {
+                Some(spared) => self.obstacles.push(in_the_way(&here.path, &spared.path)),
+                None => self.replace(here, below),
+            },
             _ => {}
         }
     }
@@ -123,4 +137,8 @@ impl Plan {
         let cause = format!("{what} cannot be saved first: it is {reason}");
         self.obstacles.push(Obstacle { path: path.clone(), cause });
     }
+}
+
+fn in_the_way(path: &RelativePath, blocker: &RelativePath) -> Obstacle {
+    Obstacle { path: path.clone(), cause: format!("{blocker} is in the way") }
 }
