@@ -75,6 +75,41 @@ class Server:
         return self.process.wait(30)
 
 
+class Project:
+    def __init__(self, backspool, root):
+        self.backspool, self.root = backspool, root
+        root.mkdir(exist_ok=True)
+        backspool.cwd = root
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
+
+    def names(self):
+        return sorted(name for name in os.listdir(self.root) if name != ".git")
+
+    def git(self, *args, cwd=".", **options):
+        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *args]
+        done = subprocess.run(
+            command, cwd=self.root / cwd, env=self.backspool.env, capture_output=True, **options
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.decode()
+
+    def commit_all(self, cwd="."):
+        self.git("init", "-b", "main", cwd=cwd)
+        self.git("add", "-A", cwd=cwd)
+        self.git("commit", "-m", "All", "--allow-empty", cwd=cwd)
+
+    def saved_files(self, **options):
+        self.backspool("save", **options)
+        listing = self.backspool.json("show", **options)["files"]
+        return sorted(entry["path"] for entry in listing if entry["type"] == "file")
+
+
 @pytest.fixture
 def backspool(tmp_path):
     backspool = Backspool(tmp_path)
@@ -92,3 +127,8 @@ def api(backspool):
 @pytest.fixture
 def agent(api):
     return Agent(api)
+
+
+@pytest.fixture
+def project(backspool, tmp_path):
+    return Project(backspool, tmp_path / "project")

@@ -47,7 +47,7 @@ def test_log_show_and_diff(draft):
 
 def test_restore_undo_and_fork(draft, backspool):
     assert "{+good+}" in draft("restore", "v1", "--dry-run")
-    assert draft("restore", "v1") == "Restored v1. `backspool -t c undo` takes it back.\n"
+    assert draft("restore", "v1") == "Restored v1 of c. `backspool -t c undo` takes it back.\n"
     assert draft("show", "document") == "Tea is good.\n"
     draft("undo")
     assert draft("show", "document") == "Tea is the best.\n"

@@ -13,43 +13,6 @@ from conftest import BINARY
 UNPRIVILEGED = ["unshare", "--user"]
 
 
-class Project:
-    def __init__(self, backspool, root):
-        self.backspool, self.root = backspool, root
-        root.mkdir(exist_ok=True)
-        backspool.cwd = root
-
-    def write(self, files):
-        for name, content in files.items():
-            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.root / name).write_bytes(
-                content.encode() if isinstance(content, str) else content
-            )
-
-    def git(self, *args, cwd=".", **options):
-        command = ["git", "-c", "user.name=Test", "-c", "user.email=test@example.com", *args]
-        done = subprocess.run(
-            command, cwd=self.root / cwd, env=self.backspool.env, capture_output=True, **options
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.decode()
-
-    def commit_all(self, cwd="."):
-        self.git("init", "-b", "main", cwd=cwd)
-        self.git("add", "-A", cwd=cwd)
-        self.git("commit", "-m", "All", "--allow-empty", cwd=cwd)
-
-    def saved_files(self, **options):
-        self.backspool("save", **options)
-        listing = self.backspool.json("show", **options)["files"]
-        return sorted(entry["path"] for entry in listing if entry["type"] == "file")
-
-
-@pytest.fixture
-def project(backspool, tmp_path):
-    return Project(backspool, tmp_path / "project")
-
-
 def contents(root):
     def describe(path):
         return (
@@ -319,7 +282,9 @@ def test_running_a_failed_restore_again_ends_as_if_it_had_run_once(project, back
     project.write({"large": "cut", "code": "two", ".gitignore": "data", "data": "precious"})
     before = contents(project.root)
 
-    backspool.fails("restore", "v1", prefix=["sh", "-c", 'trap "" XFSZ; ulimit -f 4000; exec "$@"', "sh"])
+    backspool.fails(
+        "restore", "v1", prefix=["sh", "-c", 'trap "" XFSZ; ulimit -f 4000; exec "$@"', "sh"]
+    )
     assert not (project.root / ".gitignore").exists()
     project.write({"by-hand": "later"})
     backspool("restore", "v1")

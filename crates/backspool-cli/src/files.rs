@@ -3,7 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use backspool::Thread;
-use backspool::folder::{Entry, FileChange, Folder, Listed, Omission, RelativePath, Restored};
+use backspool::folder::{
+    Entry, FileChange, Folder, Listed, Obstacle, Omission, RelativePath, Restored,
+};
 use backspool::summary::CheckpointSummary;
 use serde::Serialize;
 
@@ -78,7 +80,7 @@ pub fn report(out: &mut Output, restored: &Restored, dry_run: bool, done: &str) 
         #[serde(flatten)]
         head: Option<CheckpointSummary>,
         files: &'a [FileChange],
-        obstacles: &'a [backspool::folder::Obstacle],
+        obstacles: &'a [Obstacle],
         dry_run: bool,
     }
     let Restored { checkpoint, changes, obstacles, left_out, .. } = restored;
@@ -94,6 +96,10 @@ pub fn report(out: &mut Output, restored: &Restored, dry_run: bool, done: &str) 
             false => writeln!(out, "{} changed. {done}", count(changes.len(), "path"))?,
         }
     }
+    fail_on_obstacles(out, obstacles)
+}
+
+pub fn fail_on_obstacles(out: &mut Output, obstacles: &[Obstacle]) -> Outcome {
     out.flush()?;
     obstacles
         .iter()

@@ -1,14 +1,18 @@
 //! The options that every command takes, and the store and thread that they name.
 
-use std::io::IsTerminal;
 use std::path::PathBuf;
 
 use backspool::folder::Folder;
-use backspool::{Checkpoint, DEFAULT_OWNER, ErrorKind, Options, Owner, Selector, Store, Thread};
+use backspool::{
+    Checkpoint, DEFAULT_OWNER, ErrorKind, Options, Owner, Selector, Store, Thread, shell_word,
+};
+use backspool_agents::Session;
 use etcetera::BaseStrategy;
 
+use crate::ask::{can_ask, choose};
 use crate::failure::{Failure, Outcome};
-use backspool::shell_word;
+use crate::output::{local_time, one_line};
+use crate::transcript::brief;
 
 /// How many threads are looked through for one that the user may have meant.
 const SUGGESTION_SEARCH: usize = 20_000;
@@ -71,10 +75,14 @@ impl Invocation {
         let owner = self.owner_in(&self.open()?)?;
         let Some(name) = &self.thread else {
             let here = std::env::current_dir()?;
-            let none = Failure::new(format!("{} has no thread", here.display())).hint(
-                "`backspool save` starts one for this folder; for another thread, pass -t THREAD",
-            );
-            return Ok(Folder::find(&owner, here)?.ok_or(none)?.thread().clone());
+            if let Some(folder) = Folder::find(&owner, &here)? {
+                return Ok(folder.thread().clone());
+            }
+            let hint = match Session::in_folder(&owner, &here)?.first() {
+                Some(session) => format!("its latest conversation is -t {}", shell_word(session.thread().name())),
+                None => "`backspool save` starts one for this folder; for another thread, pass -t THREAD".into(),
+            };
+            return Err(Failure::new(format!("{} has no thread", here.display())).hint(hint));
         };
         let thread = owner.thread(name)?;
         match thread.info() {
@@ -84,6 +92,73 @@ impl Invocation {
             // A damaged thread is still there to be dropped.
             _ => Ok(thread),
         }
+    }
+
+    /// This folder's conversations with coding agents, newest first. There is at least one.
+    pub fn sessions(&self) -> Outcome<Vec<Session>> {
+        let here = std::env::current_dir()?;
+        let sessions = Session::in_folder(&self.owner_in(&self.open()?)?, &here)?;
+        let none = Failure::new(format!("no conversation has been recorded in {}", here.display()));
+        let hint =
+            "`backspool install CLIENT` records a coding agent's; for another, pass -t THREAD";
+        Some(sessions).filter(|sessions| !sessions.is_empty()).ok_or(none.hint(hint))
+    }
+
+    /// The coding agent's conversation to work on. If several may be meant, it asks.
+    pub fn session(&self) -> Outcome<Session> {
+        if let Some(name) = &self.thread {
+            let other =
+                Failure::new(format!("thread {name:?} is not a coding agent's conversation"));
+            return Session::of(&self.thread()?)?.ok_or(other);
+        }
+        let mut likely = Session::likely(self.sessions()?);
+        if likely.len() == 1 {
+            return Ok(likely.remove(0));
+        }
+        let describe = |session: &Session| {
+            let said = format!(
+                "{}  {}  {}",
+                local_time(session.info().updated_at),
+                session.client(),
+                one_line(&brief(&session.latest_request()?))
+            );
+            Ok(if can_ask() {
+                said
+            } else {
+                format!("-t {}\n    {said}", shell_word(session.thread().name()))
+            })
+        };
+        let lines = likely.iter().map(describe).collect::<Outcome<Vec<_>>>()?;
+        if !can_ask() {
+            let failure = Failure::usage(
+                "several conversations are recent, and there is no terminal to ask on",
+            );
+            return Err(failure.hint(format!("pass one of these:\n{}", lines.join("\n"))));
+        }
+        Ok(likely.swap_remove(choose("Which conversation", &lines)?))
+    }
+
+    /// How another shell calls this program on this store: `by_name` if that finds it, or by its path.
+    pub fn program(&self, by_name: bool) -> String {
+        let own = std::env::current_exe().unwrap_or_default();
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        let found = std::env::split_paths(&path)
+            .map(|folder| folder.join("backspool"))
+            .find(|found| found.is_file());
+        // A link on the path outlives an upgrade that moves what it points to.
+        let program = match found.filter(|found| {
+            found.is_absolute() && found.canonicalize().is_ok_and(|real| real == own)
+        }) {
+            Some(_) if by_name => "backspool".into(),
+            found => shell_word(&found.unwrap_or(own).to_string_lossy()),
+        };
+        let store = self
+            .location()
+            .ok()
+            .filter(|_| self.store.as_ref().is_some_and(|given| !given.is_empty()));
+        store.into_iter().fold(program, |program, store| {
+            format!("{program} --store {}", shell_word(&store.to_string_lossy()))
+        })
     }
 
     /// The one thread, or with `all` every thread of the user's.
@@ -116,21 +191,6 @@ impl Invocation {
                 .hint(format!("{} lists what it has", self.command("log --all"))),
             _ => error.into(),
         })
-    }
-}
-
-/// Asks before something that cannot be undone.
-pub fn confirm(question: &str) -> Outcome {
-    if !(std::io::stdin().is_terminal() && std::io::stderr().is_terminal()) {
-        return Err(Failure::new("there is no terminal to ask on").hint("pass --yes to go ahead"));
-    }
-    let answer = dialoguer::Confirm::new()
-        .with_prompt(crate::output::safe(question))
-        .default(false)
-        .interact();
-    match answer.map_err(std::io::Error::from)? {
-        true => Ok(()),
-        false => Err(Failure::new("nothing was changed")),
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `backspool` command. Each subcommand parses, calls the library and prints.
 
+mod ask;
 mod commands;
 mod failure;
 mod files;
@@ -30,9 +31,22 @@ const REFS: &str = "A REF is a version (v3 or 3), latest, best, step:N, or a che
                     or as its first eight characters.";
 
 fn main() -> ExitCode {
-    let Cli { invocation, command } = Cli::parse();
+    let Cli { invocation, command } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Status 2 from a hook would block the agent.
+        Err(error) if error.use_stderr() && is_hook() => {
+            error.print().ok();
+            return ExitCode::FAILURE;
+        }
+        Err(error) => error.exit(),
+    };
     let mut out = output::Output::new(invocation.json);
     let result = command.run(&invocation, &mut out);
     let flushed = out.flush();
     result.and(flushed).map_or_else(failure::Failure::report, |()| ExitCode::SUCCESS)
+}
+
+/// Of a command line that could not be parsed.
+fn is_hook() -> bool {
+    std::env::args_os().skip(1).any(|word| word == "hook")
 }

@@ -77,8 +77,8 @@ pub fn todo(todo: &Todo) -> String {
 /// What a checkpoint added, for its line in `log`.
 pub fn gist(kind: Kind, checkpoint: &Checkpoint) -> backspool::Result<String> {
     let added_to = match (kind, checkpoint.reason().label()) {
-        (Kind::Conversation, "message") => checkpoint.slot(slot::MESSAGES),
-        (Kind::Conversation, "step") => checkpoint.slot(slot::STEPS),
+        (Kind::Conversation, "message" | "prompt") => checkpoint.slot(slot::MESSAGES),
+        (Kind::Conversation, "step" | "reply") => checkpoint.slot(slot::STEPS),
         _ => return Ok(String::new()),
     };
     let last = added_to.get(added_to.len().saturating_sub(1))?;

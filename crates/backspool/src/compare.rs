@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::contents::{Shape, Shown};
+use crate::contents::{Shape, Shown, is_private};
 use crate::conversation::{Todo, todos};
 use crate::folder::{FileChange, Listing};
 use crate::{
@@ -89,7 +89,7 @@ pub fn baseline(thread: &Thread) -> Result<Checkpoint> {
 /// Compares two checkpoints. What they share in storage is not read.
 pub fn compare(kind: Kind, old: &Checkpoint, new: &Checkpoint) -> Result<Comparison> {
     let mut diffs = Vec::new();
-    for slot in new.slots_changed_from(Some(old)) {
+    for slot in new.slots_changed_from(Some(old)).into_iter().filter(|slot| !is_private(slot)) {
         let (before, after) = (old.slot(slot), new.slot(slot));
         let difference = match Shape::of(kind, slot) {
             Shape::Text => Difference::Words(compare_words(&before.text()?, &after.text()?)),

@@ -84,6 +84,7 @@ impl Contents {
         for slot in checkpoint.slot_names() {
             match (kind, slot) {
                 (Kind::Conversation, STEPS | DECISIONS) => None,
+                _ if is_private(slot) => None,
                 (Kind::Conversation, CHANGED_FILES) => slots.insert(
                     slot.into(),
                     Self::Items(
@@ -99,6 +100,11 @@ impl Contents {
         }
         Ok(slots)
     }
+}
+
+/// A slot whose name starts with a dot is its writer's own business. It is shown only by name.
+pub(crate) fn is_private(slot: &str) -> bool {
+    slot.starts_with('.')
 }
 
 pub(crate) enum Shape {

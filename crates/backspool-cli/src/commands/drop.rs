@@ -1,7 +1,8 @@
 use serde_json::json;
 
+use crate::ask::confirm;
 use crate::failure::Outcome;
-use crate::invocation::{Invocation, confirm};
+use crate::invocation::Invocation;
 use crate::output::{Output, count};
 
 #[derive(clap::Args)]

@@ -1,5 +1,6 @@
 use backspool::Checkpoint;
 use backspool::summary::CheckpointSummary;
+use backspool_agents::{History, Session};
 
 use crate::failure::Outcome;
 use crate::invocation::Invocation;
@@ -20,11 +21,14 @@ impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
         let thread = cli.thread()?;
         let info = thread.info()?;
-        let listed: Box<dyn Iterator<Item = backspool::Result<Checkpoint>>> =
-            match self.all || info.versions == 0 {
-                true => Box::new(thread.checkpoints()),
-                false => Box::new(thread.versions()),
-            };
+        let prompts = Session::of(&thread)?.filter(|_| !self.all).map(History::of).transpose()?;
+        let listed: Box<dyn Iterator<Item = backspool::Result<Checkpoint>>> = match &prompts {
+            _ if info.versions > 0 && !self.all => Box::new(thread.versions()),
+            Some(history) => {
+                Box::new(history.prompts().iter().rev().map(|prompt| Ok(prompt.checkpoint.clone())))
+            }
+            None => Box::new(thread.checkpoints()),
+        };
         let listed = listed.take(self.limit.unwrap_or(usize::MAX));
         if out.json {
             let summaries = listed.map(|found| Ok(CheckpointSummary::new(&found?, &info)));

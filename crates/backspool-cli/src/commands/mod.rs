@@ -10,10 +10,14 @@ mod drop;
 mod export;
 mod fork;
 mod gc;
+mod hook;
 mod import;
+mod install;
 mod log;
+mod note;
 mod prune;
 mod restore;
+mod rewind;
 mod rm;
 mod save;
 mod search;
@@ -23,6 +27,7 @@ mod status;
 mod threads;
 mod token;
 mod undo;
+mod uninstall;
 mod verify;
 
 #[derive(clap::Subcommand)]
@@ -47,6 +52,16 @@ pub enum Command {
     Status,
     /// Find text in conversations, including what compaction has dropped
     Search(search::Args),
+    /// Record a coding agent's conversations, and brief it after each compaction
+    Install(install::Args),
+    /// Remove what `install` added
+    Uninstall(install::Target),
+    /// Take a coding agent's chat and files back to just before a prompt
+    Rewind(rewind::Args),
+    /// Record a topic, a task or a decision that must outlive compaction
+    Note(note::Args),
+    /// What a coding agent runs, with an event on standard input
+    Hook(hook::Args),
     /// Bring in ChatGPT or Claude.ai exports, or JSON and JSON Lines of messages
     Import(import::Args),
     /// Write a conversation as Markdown or JSON Lines
@@ -82,6 +97,14 @@ impl Command {
             Self::Threads => threads::run(cli, out),
             Self::Status => status::run(cli, out),
             Self::Search(args) => args.run(cli, out),
+            Self::Install(args) => args.run(cli, out),
+            Self::Uninstall(target) => uninstall::run(&target, out),
+            Self::Rewind(args) => args.run(cli, out),
+            Self::Note(args) => args.run(cli, out),
+            Self::Hook(args) => {
+                args.run(cli);
+                Ok(())
+            }
             Self::Import(args) => args.run(cli, out),
             Self::Export(args) => args.run(cli, out),
             Self::Rm(args) => args.run(cli, out),

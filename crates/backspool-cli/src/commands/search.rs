@@ -27,7 +27,11 @@ impl Args {
         };
         let search = Search::new(&self.pattern, self.fixed_strings).map_err(bad_pattern)?;
         let mut states = Vec::new();
-        for thread in cli.threads(self.all_threads)? {
+        let threads = match cli.thread.is_none() && !self.all_threads {
+            true => cli.sessions()?.iter().rev().map(|session| session.thread().clone()).collect(),
+            false => cli.threads(self.all_threads)?,
+        };
+        for thread in threads {
             match thread.info()?.kind {
                 Kind::Conversation => states.extend(thread.head()?),
                 _ if self.all_threads => {}

@@ -67,7 +67,7 @@ impl Args {
     }
 }
 
-fn print(out: &mut Output, contents: &Contents) -> Outcome {
+pub fn print(out: &mut Output, contents: &Contents) -> Outcome {
     match contents {
         Contents::Text(text) => out.content(text.as_bytes()),
         Contents::Messages(messages) => {

@@ -123,19 +123,25 @@ impl Folder {
         Ok(Self { root, thread, max_file_size: None, progress: Progress::default() })
     }
 
-    /// `path`, or the nearest folder above it, that has a thread. A linked worktree is a folder of
-    /// its own, so the search does not leave one.
+    /// `path`, or the nearest folder [above it](Self::and_above), that has a thread.
     pub fn find(owner: &Owner, path: impl AsRef<Path>) -> Result<Option<Self>> {
-        for root in Self::new(owner, path)?.root.ancestors() {
-            let folder = Self::at(owner, root.to_owned())?;
+        for folder in Self::new(owner, path)?.and_above() {
+            let folder = folder?;
             if folder.thread.exists()? {
                 return Ok(Some(folder));
             }
-            if Repository::at(root).is_some_and(|repository| repository.is_linked_worktree()) {
-                break;
-            }
         }
         Ok(None)
+    }
+
+    /// This folder, and then each that it is in. A linked worktree is in no other.
+    pub fn and_above(&self) -> impl Iterator<Item = Result<Self>> {
+        let is_worktree =
+            |root: &Path| Repository::at(root).is_some_and(|git| git.is_linked_worktree());
+        std::iter::successors(Some(&*self.root), move |root| {
+            root.parent().filter(|_| !is_worktree(root))
+        })
+        .map(|root| Self::at(self.thread.owner(), root.to_owned()))
     }
 
     /// The folder that `thread` is the history of. A fork of a folder's thread has none.

@@ -40,6 +40,8 @@ pub struct Restored {
     pub changes: Vec<FileChange>,
     /// The paths that it had to leave as they are.
     pub obstacles: Vec<Obstacle>,
+    /// In a [reversal](Folder::revert), the paths that it spared as someone else's work.
+    pub conflicts: Vec<Obstacle>,
     /// In an export, the files that the checkpoint should have had, and does not.
     pub left_out: Vec<Obstacle>,
     /// Where git was when the files were saved, if it has moved since.
@@ -158,6 +160,7 @@ impl Folder {
         let mut restored = Restored {
             changes: plan.steps,
             obstacles: plan.obstacles,
+            conflicts: plan.conflicts,
             saved_at,
             ..Restored::default()
         };

@@ -27,6 +27,8 @@ pub struct Plan {
     /// Ignored paths that stand in the way. Once they are captured, the plan must be made again.
     pub wanted: Forced,
     pub obstacles: Vec<Obstacle>,
+    /// Paths that are left alone to spare someone else's work.
+    pub conflicts: Vec<Obstacle>,
 }
 
 impl Selection {
@@ -99,13 +101,13 @@ impl Plan {
                 if is_needed && selection.spares(here) {
                     let blocked =
                         self.steps.drain(before..).map(|step| in_the_way(&step.path, &here.path));
-                    self.obstacles.extend(blocked);
+                    self.conflicts.extend(blocked);
                 } else if selected || is_needed {
                     self.steps.push(here.clone());
                 }
             }
             _ if selected => match below.iter().find(|change| selection.spares(change)) {
-                Some(spared) => self.obstacles.push(in_the_way(&here.path, &spared.path)),
+                Some(spared) => self.conflicts.push(in_the_way(&here.path, &spared.path)),
                 None => self.replace(here, below),
             },
             _ => {}

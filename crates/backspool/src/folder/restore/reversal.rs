@@ -60,7 +60,7 @@ pub fn plan(
     let difference = |(path, new)| FileChange { old: present.get(&path).cloned(), path, new };
     let differences: Vec<FileChange> = wanted.into_iter().map(difference).collect();
     let mut plan = Plan::make(&differences, &Selection::Only(selected));
-    plan.obstacles.extend(conflicts);
-    plan.obstacles.sort_by(|a, b| a.path.cmp(&b.path));
+    plan.conflicts.extend(conflicts);
+    plan.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
     plan
 }
