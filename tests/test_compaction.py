@@ -1,4 +1,5 @@
 import json
+import os
 import random
 import re
 from collections.abc import Iterator
@@ -6,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from anthropic.types import MessageParam
-from helpers import Agent, ok, said, save, text, tool
+from helpers import Agent, load, ok, said, save, text, tool
 from openai.types.chat import ChatCompletionMessageParam
 from pydantic import TypeAdapter
 
@@ -149,6 +150,158 @@ def test_a_long_message_can_be_compacted_in_its_middle(agent):
     agent("PATCH", running, {"append": [{"toolId": "call-slow", "result": "Output"}]})
     agent.step(message, text("Late words"))
     assert [message["content"] for message in context(agent)[1:]] == [None, "Output", "Late words"]
+
+
+def said_to_model(agent):
+    return [message["content"] for message in context(agent)[1:]]
+
+
+@pytest.mark.parametrize("compactions", [1, 2])
+@pytest.mark.parametrize("made_in", ["message", "step"])
+@pytest.mark.parametrize("follower", ["message", "step"])
+def test_a_result_reaches_the_model_whatever_followed_its_call(
+    agent, made_in, follower, compactions
+):
+    calls = [tool("slow"), tool("quick"), tool("dead")]
+    message = agent.say("assistant", parts=calls if made_in == "message" else [])
+    if made_in == "step":
+        agent.step(message, *calls)
+    agent.say("tool", "Early output", tool_call_id="call-quick")
+    if follower == "step":
+        agent.step(message, text("Early words"))
+    agent.say("user" if follower == "message" else "system", "Early words")
+    for _ in range(compactions):
+        agent("POST", "/compact", {"summary": "So far"})
+    assert said_to_model(agent) == []
+    agent.say("tool", "Output", tool_call_id="call-slow")
+    assert said_to_model(agent) == [None, "Output"]
+    assert context(agent)[1]["tool_calls"][0]["function"]["name"] == "slow"
+    agent("POST", "/compact", {"summary": "So far"})
+    assert said_to_model(agent) == []
+
+
+def test_a_step_that_was_cut_off_unfinished_comes_back_when_it_goes_on(agent):
+    message = agent.say("assistant")
+    waiting = agent.step(message, tool("slow"))
+    writing = agent.step(message, text("Hel"), status="active")
+    agent.step(message, text("Early words"))
+    agent("POST", "/compact", {"summary": "So far"})
+    assert said_to_model(agent) == []
+    agent("PATCH", waiting, {"append": [{"toolId": "call-slow", "result": "Output"}]})
+    agent.stream(writing, "lo")
+    assert said_to_model(agent) == [None, "Output", "Hello"]
+
+
+def test_late_steps_of_a_message_that_was_cut_off_stand_where_they_came(agent):
+    message = agent.say("assistant")
+    agent("POST", "/compact", {"summary": "So far"})
+    agent.step(message, text("One"))
+    agent.say("user", "Two")
+    agent.step(message, text("Three"))
+    assert said_to_model(agent) == ["One", "Two", "Three"]
+
+
+@pytest.mark.parametrize(
+    ("keep_last", "status", "kept"), [(2, "completed", 10), (12, "completed", 12), (0, "active", 1)]
+)
+def test_only_the_last_steps_of_a_long_message_are_kept(agent, keep_last, status, kept):
+    agent.say("user", "Go")
+    agent.say("assistant", steps=[{"parts": [text(str(n))], "status": status} for n in range(40)])
+    agent("POST", "/compact", {"summary": "So far", "keep_last": keep_last})
+    assert said_to_model(agent) == ["Go"] * bool(keep_last) + [str(n) for n in range(40 - kept, 40)]
+
+
+def test_keeping_a_message_that_was_saved_whole_reads_no_earlier_step(agent, api, backspool):
+    agent.step(agent.say("assistant"), text(os.urandom(500_000).hex()))
+    save(api, [*load(api)["messages"], {"role": "user", "content": "Kept"}])
+    agent("POST", "/compact", {"summary": "So far", "keep_last": 1})
+    for pack in (backspool.store / "packs").iterdir():
+        pack.unlink()
+    assert said_to_model(Agent(backspool.serve().owner())) == ["Kept"]
+
+
+def test_signed_thinking_goes_back_to_anthropic_as_it_came(agent):
+    def thinking(words, signature):
+        return {"type": "thinking", "thinking": words, "signature": signature}
+
+    answer = {"type": "text", "text": "So"}
+    blocks = [thinking("", "a"), {"type": "redacted_thinking", "data": "b"}, answer]
+    blocks += [thinking(" ", "c"), answer]
+    agent.say("user", "Go")
+    agent.say("assistant", blocks)
+    agent.say("user", "Again")
+    message = agent.say("assistant")
+    step = agent.step(message, status="active")
+    for words, signature in (("One", "d"), ("Two", "e")):
+        for letter in words:
+            agent.stream(step, {"type": "reasoning", "content": letter})
+        agent("PATCH", step, {"delta": {"type": "reasoning", "signature": signature}})
+    agent.step(message, text("So"))
+    messages = context(agent, "anthropic")
+    assert messages[1]["content"] == blocks
+    assert messages[3]["content"] == [thinking("One", "d"), thinking("Two", "e"), answer]
+    assert said_to_model(agent) == ["So\n\nSo", "Again", "So"]
+
+
+def test_a_linked_file_is_an_image_only_if_it_is_one(agent):
+    files = [
+        {"url": "https://example.test/1", "mediaType": "image/png"},
+        {"url": "https://example.test/2.JPG?size=3"},
+        {"url": "https://example.test/3", "mediaType": "application/pdf"},
+        {"url": "https://example.test/4", "mediaType": "text/csv"},
+        {"url": "https://example.test/5.zip"},
+    ]
+    document = {"type": "document", "source": {"type": "url", "url": "https://example.test/0"}}
+    agent.say("user", [document], parts=[{"type": "file"} | file for file in files])
+    for api_format, types in (
+        ("anthropic", "document image image document text text"),
+        ("openai", "text image_url image_url text text text"),
+    ):
+        blocks = context(agent, api_format)[0]["content"]
+        assert [block["type"] for block in blocks] == types.split()
+        assert all(f"example.test/{n}" in str(block) for n, block in enumerate(blocks))
+
+
+def test_all_of_a_result_reaches_the_model(agent):
+    source = {"type": "base64", "media_type": "image/png", "data": "AA=="}
+    result = [{"type": "text", "text": "Seen", "page": 7}, {"type": "image", "source": source}]
+    agent.say("user", "Look")
+    agent.step(agent.say("assistant"), tool("look", result=result))
+    words = {"type": "text", "text": 'Seen\n{"page":7}'}
+    assert context(agent, "anthropic")[2]["content"][0]["content"] == [words, result[1]]
+    *_, answer, files = context(agent)
+    assert answer["content"].startswith(words["text"])
+    assert files["content"][1]["image_url"]["url"] == "data:image/png;base64,AA=="
+
+
+def test_the_last_four_cache_points_go_to_anthropic(agent):
+    cache = {"cache_control": {"type": "ephemeral"}}
+    words = {"type": "text", "text": "Words"} | cache
+    agent.say("system", [words])
+    agent.say("user", [words])
+    agent.say("assistant", [{"type": "tool_use", "id": "t", "name": "n", "input": {}} | cache])
+    agent.say("user", [{"type": "tool_result", "tool_use_id": "t", "content": "Out"} | cache])
+    assert agent("GET", "/context?format=anthropic")["system"] == [words]
+    assert str(context(agent, "anthropic")).count("ephemeral") == 3
+    agent.say("assistant", [words])
+    assert agent("GET", "/context?format=anthropic")["system"] == "Words"
+    assert str(context(agent, "anthropic")).count("ephemeral") == 4
+
+
+def test_changed_files_are_noted_however_the_call_was_written(api):
+    def call(path):
+        function = {"name": "write_file", "arguments": json.dumps({"path": path})}
+        return {"role": "assistant", "tool_calls": [{"id": path, "function": function}]}
+
+    agent = Agent(api, "default")
+    save(api, [call("saved"), {"role": "tool", "tool_call_id": "saved"}], name="default")
+    agent("POST", "/messages", call("failed"))
+    agent.say("user", [{"type": "tool_result", "tool_use_id": "failed", "is_error": True}])
+    message = agent.say("assistant", parts=[tool("Edit", input={"path": "part"}, result="")])
+    agent.step(message, tool("Write", input={"path": "step"}))
+    agent.say("tool", "Done", tool_call_id="call-Write")
+    api.get("/pre-compact")
+    assert sorted(ok(api.get("/checkpoint"))["modifiedFiles"]) == ["part", "saved", "step"]
 
 
 def test_notes_merge_without_losing_one_another_and_survive_a_restart(backspool):

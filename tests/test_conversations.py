@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 import uuid
@@ -149,3 +150,11 @@ def test_a_bad_body_is_refused_with_its_cause(api, body, cause):
     assert reply.status_code == 422
     assert cause in reply.json()["detail"]
     assert ok(api.get("/v1/threads"))["items"] == []
+
+
+def test_a_damaged_version_is_marked_and_hides_no_other(api, backspool):
+    create(api, os.urandom(500_000).hex())
+    next((backspool.store / "packs").iterdir()).unlink()
+    sound = create(api, "Sound")
+    listed = ok(api.get("/v1/checkpoints/list/c"))
+    assert (listed[0], listed[1]["content"], listed[1]["damaged"]) == (sound, None, True)

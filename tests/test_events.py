@@ -74,6 +74,23 @@ def test_everything_that_happens_is_an_event_whichever_process_does_it(backspool
             assert until(events, "undone") == seen[place + 1 :]
 
 
+def test_a_turn_is_complete_once_whether_its_step_or_its_message_says_so_first(agent, api):
+    ended = {"status": "completed", "finishReason": "stop"}
+    with listening(api) as events:
+        for order in (list, reversed):
+            message = agent.say("assistant")
+            step = agent.step(message, status="active", model="m", provider="p", startTime=5)
+            for path in order([step, message]):
+                agent("PATCH", path, ended)
+        agent.todos("The end")
+        seen = until(events, "todos-updated")
+    assert types(seen) == (
+        "assistant-message-created step-start step-complete complete message-updated "
+        "assistant-message-created step-start message-updated complete step-complete todos-updated"
+    )
+    assert seen[1][1].items() >= {"model": "m", "provider": "p", "startTime": 5}.items()
+
+
 def test_a_reader_that_keeps_reconnecting_gets_each_streamed_word_once(agent, api):
     steps = [agent.step(agent.say("assistant"), status="active") for _ in range(2)]
     last_id, draw = agent("GET")["checkpoint"], random.Random(1)

@@ -41,6 +41,14 @@ def test_no_field_is_accepted_and_then_dropped(agent):
     assert stored.items() >= (derived | {"metadata": {"a": 1}, "timestamp": 5}).items()
 
 
+def test_a_usage_that_a_message_was_given_outranks_the_sum_of_its_steps(agent):
+    message = agent.say("assistant")
+    agent.step(message, usage={"totalTokens": 3})
+    patched = agent("PATCH", message, {"usage": {"totalTokens": 9}})
+    assert (patched["usage"], patched) == ({"totalTokens": 9}, agent("GET", message))
+    assert agent("PATCH", message, {"usage": None})["usage"]["totalTokens"] == 3
+
+
 def test_each_step_keeps_the_todos_that_it_began_with(agent, backspool):
     message, steps = agent.say("assistant"), []
     for todos in ([], ["a"], ["a"], ["b", "a"]):

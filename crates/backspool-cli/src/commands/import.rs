@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use backspool::interchange::Importer;
+use backspool::interchange::{Importer, SetAside};
 
 use crate::failure::{Failure, Outcome};
 use crate::invocation::Invocation;
@@ -46,13 +46,21 @@ impl Args {
             )?;
         }
         out.flush()?;
+        for SetAside { thread, version } in &report.set_aside {
+            warn(&format!(
+                "{} has other or later work, so its head stayed and the import is v{version}; \
+                 `restore v{version}` on that thread switches to it",
+                one_line(thread)
+            ));
+        }
         report
             .unreadable
             .iter()
             .for_each(|one| warn(&format!("could not read {}: {}", one.name, one.cause)));
         finished?;
-        match report.unreadable.len() {
-            0 => Ok(()),
+        match (report.unreadable.len(), report.imported.len() + report.unchanged) {
+            (0, _) => Ok(()),
+            (_, 0) => Err(Failure::new("nothing was imported")),
             _ => Err(Failure::new("not everything could be read")
                 .hint("the rest was kept, and importing again adds no duplicates")),
         }

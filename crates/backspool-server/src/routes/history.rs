@@ -3,7 +3,7 @@
 use axum::response::Response;
 use backspool::compare::{Comparison, baseline, compare};
 use backspool::summary::{CheckpointSummary, ThreadSummary};
-use backspool::{Checkpoint, CheckpointId, Selector};
+use backspool::{Checkpoint, CheckpointId, Selector, Thread};
 use serde::Deserialize;
 use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
@@ -35,10 +35,8 @@ pub fn routes() -> OpenApiRouter<App> {
 async fn list_checkpoints(target: Target, Query(paging): Query<Paging>) -> ApiResult<Response> {
     target
         .reply(move |thread| {
-            let info = thread.info()?;
             let found = thread.checkpoints_before(paging.below()?);
-            let summaries = found.map(|found| Ok(CheckpointSummary::new(&found?, &info)));
-            Ok((paging.page(summaries, |last| last.position.to_string())?, info.head))
+            summaries(&thread, &paging, found, |last| last.position.to_string())
         })
         .await
 }
@@ -51,10 +49,8 @@ async fn list_checkpoints(target: Target, Query(paging): Query<Paging>) -> ApiRe
 async fn list_thread_versions(target: Target, Query(paging): Query<Paging>) -> ApiResult<Response> {
     target
         .reply(move |thread| {
-            let info = thread.info()?;
             let found = thread.versions_before(paging.below()?);
-            let summaries = found.map(|found| Ok(CheckpointSummary::new(&found?, &info)));
-            Ok((paging.page(summaries, |last| last.version.unwrap_or(0).to_string())?, info.head))
+            summaries(&thread, &paging, found, |last| last.version.unwrap_or(0).to_string())
         })
         .await
 }
@@ -186,6 +182,17 @@ async fn fork(target: Target, body: Body) -> ApiResult<Response> {
             Ok((ThreadSummary::from(&info), info.head))
         })
         .await
+}
+
+fn summaries(
+    thread: &Thread,
+    paging: &Paging,
+    found: impl Iterator<Item = backspool::Result<Checkpoint>>,
+    cursor: impl Fn(&CheckpointSummary) -> String,
+) -> ApiResult<(Page<CheckpointSummary>, Option<CheckpointId>)> {
+    let info = thread.info()?;
+    let summaries = found.map(|found| Ok(CheckpointSummary::new(&found?, &info)));
+    Ok((paging.page(summaries, cursor)?, info.head))
 }
 
 fn new_head(head: &Checkpoint) -> ApiResult<(CheckpointSummary, Option<CheckpointId>)> {

@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
-use super::target::{At, Page, Paging, Target, ThreadPath};
+use super::target::{At, Page, Paging, Target, ThreadPath, commit};
 use crate::App;
 use crate::auth::UserQuery;
 use crate::error::{ApiError, ApiResult, blocking};
@@ -98,11 +98,12 @@ async fn update_message(
     body: Body,
 ) -> ApiResult<Response> {
     target
-        .reply(move |thread| {
-            let changes: Members = body.parse()?;
-            let ((), head) = Conversation::new(thread)
-                .write("message update", |writer| writer.update_message(&id, &changes))?;
-            Ok((backspool::conversation::Transcript::at(&head).message(&id)?, Some(head.id())))
+        .write("message update", body, move |writer, changes: &Members| {
+            writer.update_message(&id, changes)?;
+            let before = writer.before().expect("the message was found in it");
+            let mut message = before.message(&id)?;
+            message.members.extend(changes.clone());
+            Ok(message)
         })
         .await
 }
@@ -185,9 +186,12 @@ async fn update_step(
     body: Body,
 ) -> ApiResult<Response> {
     match StepPatch::parse(&body)? {
-        // A condition can be judged only by a commit.
+        // A condition can be judged only by a commit, and a signature must not be lost.
         StepPatch { delta: Some(delta), append, members }
-            if append.is_empty() && members.is_empty() && !target.is_conditional =>
+            if append.is_empty()
+                && members.is_empty()
+                && !delta.extra.contains_key("signature")
+                && !target.is_conditional =>
         {
             let (conversation, relay) =
                 (Conversation::new(target.thread.clone()), target.live.relay.clone());
@@ -205,9 +209,7 @@ async fn update_step(
             };
             target
                 .reply(move |thread| {
-                    let (step, head) = Conversation::new(thread)
-                        .write("step update", |writer| writer.update_step(&id, index, &change))?;
-                    Ok((step, Some(head.id())))
+                    commit(thread, "step update", |writer| writer.update_step(&id, index, &change))
                 })
                 .await
         }

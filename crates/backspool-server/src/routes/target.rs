@@ -59,7 +59,8 @@ impl Target {
         .await
     }
 
-    /// Makes one write to a conversation, whose answer `change` gives.
+    /// Makes one write to a conversation, whose answer `change` gives. The body is parsed on the
+    /// worker thread.
     pub async fn write<T: Serialize, B: DeserializeOwned>(
         self,
         label: &'static str,
@@ -68,9 +69,7 @@ impl Target {
     ) -> ApiResult<Response> {
         self.reply(move |thread| {
             let request: B = body.parse()?;
-            let (answer, head) =
-                Conversation::new(thread).write(label, |writer| change(writer, &request))?;
-            Ok((answer, Some(head.id())))
+            commit(thread, label, |writer| change(writer, &request))
         })
         .await
     }
@@ -94,6 +93,16 @@ impl Target {
         })
         .await
     }
+}
+
+/// One write to a conversation, in the form that [`Target::reply`] wants.
+pub fn commit<T>(
+    thread: Thread,
+    label: &str,
+    change: impl FnMut(&mut Writer) -> backspool::Result<T>,
+) -> ApiResult<(T, Option<CheckpointId>)> {
+    let (answer, head) = Conversation::new(thread).write(label, change)?;
+    Ok((answer, Some(head.id())))
 }
 
 impl FromRequestParts<App> for Target {

@@ -43,7 +43,8 @@ struct CreateVersion {
 struct Document {
     title: String,
     description: Option<String>,
-    content: String,
+    /// Null only in a list, for a version that is `damaged`.
+    content: Option<String>,
     #[serde(flatten)]
     style: Style,
     image_url: Option<String>,
@@ -56,6 +57,10 @@ struct Version {
     #[serde(flatten)]
     document: Document,
     is_active: bool,
+    /// Present only in a list, for a version whose content cannot be read.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schema(required = false)]
+    damaged: bool,
     #[schema(value_type = String, format = DateTime)]
     created_at: Timestamp,
 }
@@ -100,21 +105,42 @@ struct Destination {
 
 impl Version {
     fn new(saved: &DocumentVersion, active: Option<u32>) -> backspool::Result<Self> {
+        Ok(Self::with_content(saved, active, Some(saved.document()?), saved.image()?))
+    }
+
+    /// A damaged version must not hide the sound ones.
+    fn listed(saved: &DocumentVersion, active: Option<u32>) -> backspool::Result<Self> {
+        match Self::new(saved, active) {
+            Err(error) if error.kind() == ErrorKind::Damaged => {
+                tracing::error!(%error, "a version is damaged");
+                Ok(Self::with_content(saved, active, None, None))
+            }
+            read => read,
+        }
+    }
+
+    fn with_content(
+        saved: &DocumentVersion,
+        active: Option<u32>,
+        content: Option<String>,
+        image_url: Option<String>,
+    ) -> Self {
         let version = saved.version();
         let document = Document {
             title: version.title.clone(),
             description: Some(version.description.clone()).filter(|text| !text.is_empty()),
-            content: saved.document()?,
+            content,
             style: saved.style().clone(),
-            image_url: saved.image()?,
+            image_url,
         };
-        Ok(Self {
+        Self {
             id: saved.checkpoint().id().to_string(),
             version_number: version.number,
+            damaged: document.content.is_none(),
             document,
             is_active: active == Some(version.number),
             created_at: saved.checkpoint().created_at(),
-        })
+        }
     }
 }
 
@@ -152,7 +178,7 @@ async fn list_versions(ActingAs(owner): ActingAs, Path(name): Path<String>) -> A
             return Ok(Vec::new());
         }
         let active = conversation.thread().info()?.active_version;
-        let versions = conversation.versions().map(|saved| Version::new(&saved?, active));
+        let versions = conversation.versions().map(|saved| Version::listed(&saved?, active));
         let deleted_meanwhile = |error: &backspool::Error| error.kind() == ErrorKind::NotFound;
         Ok(versions
             .filter(|read| !read.as_ref().is_err_and(deleted_meanwhile))

@@ -5,12 +5,19 @@
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::slot::{COMPACTION, TODOS};
-use super::transcript::{backwards, id_of, steps_before};
-use super::{Message, Part, Status, Step, Todo, Transcript, Writer, todos};
-use crate::{Error, Item, Result, json};
+use super::slot::{COMPACTION, SUMMARIES, TODOS};
+use super::transcript::{added_at, backwards, id_of, owners, steps_before};
+use super::{
+    LooseEnd, Message, Part, PartKind, Position, Status, Step, Todo, Transcript, Writer, todos,
+};
+use crate::{Error, Item, Json, Members, Result, json};
+
+/// Of a message that is kept, this many of the last steps are, or `keep_last` if that is more.
+const STEPS_KEPT: usize = 10;
+
+/// Only the newest are followed: a client may never record results, and `context` reads each.
+const LOOSE_ENDS: usize = 100;
 
 /// Where a compaction cut the conversation, and what stands in for the part before.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -24,8 +31,14 @@ pub struct Compaction {
     pub first_message: usize,
     /// The first step that is kept, counted through the whole conversation.
     pub first_step: usize,
-    /// From here on, even the steps of messages that were cut off are kept.
+    /// From here on every step is kept, even one of a message that was cut off.
     pub unfinished_step: usize,
+    /// The steps before that which are kept.
+    #[serde(default)]
+    pub kept_steps: Vec<usize>,
+    /// What was cut off unfinished.
+    #[serde(default)]
+    pub loose_ends: Vec<LooseEnd>,
     /// How many messages there were.
     pub messages: usize,
     /// How many steps there were.
@@ -54,13 +67,14 @@ impl Transcript {
     fn fingerprint(&self, first_message: usize) -> Result<u32> {
         let last_cut =
             first_message.checked_sub(1).map(|last| self.messages.get(last)).transpose()?.flatten();
-        Ok(last_cut.map_or(0, |item| match id_of(&item) {
-            id if id.is_empty() => xxh3_64(item.bytes()),
-            id => xxh3_64(id.as_bytes()),
-        }) as u32)
+        let Some(item) = last_cut else { return Ok(0) };
+        Ok(match id_of(&item) {
+            id if id.is_empty() => Json::of(&json::read::<Members>(&item)?).fingerprint(),
+            id => Json::of(&id).fingerprint(),
+        })
     }
 
-    /// Moves a cut back until no tool call is parted from its result, even one that is yet to come.
+    /// Moves a cut back to the calls whose results would be the first thing after it.
     fn safe_cut(&self, wanted: usize) -> Result<usize> {
         let (mut cut, mut answered) = (wanted, Vec::new());
         let first_kept = self.messages.get(wanted)?.as_ref().map(Message::from_item).transpose()?;
@@ -95,37 +109,95 @@ impl Transcript {
         {
             instructions += 1;
         }
-        // A step under way may yet get a tool's result, in itself or as a message. One that a crash
-        // left active long ago will not.
-        let floor = self.messages.get(messages.saturating_sub(1))?.as_ref().map_or(0, steps_before);
-        let mut unfinished_step = steps;
-        for found in backwards(&self.steps, floor) {
-            let (position, item) = found?;
-            let step: Step = json::read(&item)?;
-            if step.status != Status::Active && !step.parts.iter().any(Part::is_pending) {
-                break;
-            }
-            unfinished_step = position;
-        }
-        let kept = self.messages.read(first_message..)?;
-        let first_step = kept.iter().map(steps_before).fold(unfinished_step, usize::min);
-        let (summary, fingerprint) = (summary.to_owned(), self.fingerprint(first_message)?);
-        Ok(Compaction {
-            summary,
+        let unfinished_step = steps - usize::from(self.last_step_is_under_way()?);
+        let kept_steps =
+            self.last_steps(first_message, keep_last.max(STEPS_KEPT), unfinished_step)?;
+        let mut compaction = Compaction {
+            summary: summary.to_owned(),
             instructions,
             first_message,
-            first_step,
+            first_step: kept_steps.first().copied().unwrap_or(unfinished_step),
             unfinished_step,
+            kept_steps,
+            loose_ends: Vec::new(),
             messages,
             steps,
-            fingerprint,
-        })
+            fingerprint: self.fingerprint(first_message)?,
+        };
+        compaction.loose_ends = self.cut_off_unfinished(&compaction)?;
+        Ok(compaction)
+    }
+
+    /// Whether it is active or has a call that waits, and no message has come after it.
+    fn last_step_is_under_way(&self) -> Result<bool> {
+        let last = |slot| backwards(slot, 0).next().transpose();
+        let (Some((_, message)), Some((position, item))) =
+            (last(&self.messages)?, last(&self.steps)?)
+        else {
+            return Ok(false);
+        };
+        let is_newest = added_at(&message)
+            .map_or_else(|| item.key() == id_of(&message).as_bytes(), |steps| steps <= position);
+        let step: Step = json::read(&item)?;
+        Ok(is_newest && (step.status == Status::Active || step.parts.iter().any(Part::is_pending)))
+    }
+
+    /// The last `most` steps of each message from `first_message` on, as far as they are below `end`.
+    fn last_steps(&self, first_message: usize, most: usize, end: usize) -> Result<Vec<usize>> {
+        let kept = self.messages.read(first_message..)?;
+        let steps = self.steps_from(kept.iter().map(steps_before).fold(end, usize::min))?;
+        let (mut counts, mut positions) = (vec![0; kept.len()], Vec::new());
+        for ((position, _), owner) in steps.iter().zip(owners(&kept, &steps)).rev() {
+            let Some(owner) = owner else { continue };
+            counts[owner] += 1;
+            positions.extend(Some(*position).filter(|&at| counts[owner] <= most && at < end));
+        }
+        positions.reverse();
+        Ok(positions)
+    }
+
+    /// Looks through the model's present context, which has the loose ends of earlier compactions.
+    fn cut_off_unfinished(&self, next: &Compaction) -> Result<Vec<LooseEnd>> {
+        let mut ends: Vec<(LooseEnd, bool)> = Vec::new();
+        for piece in self.window(&self.compaction()?.unwrap_or_default())? {
+            if next.keeps(piece.at) {
+                continue;
+            }
+            ends.extend(piece.loose_end().map(|end| (end, piece.is_active)));
+            let is_result = |part: &&Part| part.kind == PartKind::Tool && part.name.is_none();
+            for id in piece.parts.iter().filter(is_result).flat_map(|part| &part.tool_id) {
+                let waiting = ends.iter_mut().rev().find_map(|(end, _)| {
+                    Some((end.calls.iter().position(|call| call == id)?, end))
+                });
+                if let Some((place, end)) = waiting {
+                    end.answered.push(end.calls.remove(place));
+                }
+            }
+            ends.retain(|(end, is_active)| *is_active || !end.calls.is_empty());
+            if ends.len() > LOOSE_ENDS {
+                // Steps that were merely never ended must not crowd out a call.
+                ends.remove(ends.iter().position(|(end, _)| end.calls.is_empty()).unwrap_or(0));
+            }
+        }
+        Ok(ends.into_iter().map(|(end, _)| end).collect())
+    }
+}
+
+impl Compaction {
+    fn keeps(&self, position: Position) -> bool {
+        match position {
+            Position::Message(at) => at >= self.first_message,
+            Position::Step(at) => {
+                at >= self.unfinished_step || self.kept_steps.binary_search(&at).is_ok()
+            }
+        }
     }
 }
 
 impl Writer<'_, '_> {
     /// Makes the model's context start from `summary`, followed by the last `keep_last` messages,
-    /// or a few more where a tool call would be parted from its result.
+    /// or a few more where a tool call would be parted from its result. Of a message with many
+    /// steps only the last ten are kept, or the last `keep_last` if that is more.
     pub fn compact(&mut self, summary: &str, keep_last: usize) -> Result<Compaction> {
         if summary.trim().is_empty() {
             return Err(Error::invalid("a compaction needs a summary"));
@@ -134,6 +206,13 @@ impl Writer<'_, '_> {
         let compaction = self
             .before()
             .map_or_else(blank, |before| before.plan_compaction(summary, keep_last))?;
+        if let Some(head) = self.draft.head()
+            && let Some(item) = head.slot(COMPACTION).get(0)?
+            && let Compaction { summary: earlier, .. } = json::read(&item)?
+            && earlier != summary
+        {
+            self.draft.append(SUMMARIES, [json::write(&earlier)?])?;
+        }
         self.set_compaction(&compaction, None)?;
         Ok(compaction)
     }

@@ -120,10 +120,13 @@ impl Serialize for Message {
         }
         let mut members = self.members.clone();
         if let Some(last) = self.steps.last() {
-            members.shift_remove("steps");
+            // One that was read and saved back whole has the sum as it was then.
+            let was_saved_back = members.shift_remove("steps").is_some();
             members.insert("status".into(), Json::of(&self.status()));
-            let usage = Usage::sum(self.steps.iter().flat_map(|step| &step.usage));
-            members.extend(usage.map(|sum| ("usage".into(), Json::of(&sum))));
+            if was_saved_back || members.get("usage").is_none_or(Json::is_null) {
+                let usage = Usage::sum(self.steps.iter().flat_map(|step| &step.usage));
+                members.extend(usage.map(|sum| ("usage".into(), Json::of(&sum))));
+            }
             if let Some(reason) = &last.finish_reason {
                 members.entry("finishReason".into()).or_insert_with(|| Json::of(reason));
             }

@@ -28,6 +28,7 @@ pub(crate) mod blocks;
 mod briefing;
 mod compaction;
 mod context;
+mod edited;
 pub mod live;
 mod message;
 mod model;
@@ -36,8 +37,9 @@ mod search;
 mod snapshot;
 mod step;
 pub(crate) mod todos;
-mod transcript;
+pub(crate) mod transcript;
 mod version;
+mod window;
 mod writer;
 
 pub use self::briefing::{Briefing, Reader, recall_command};
@@ -50,6 +52,7 @@ pub use self::step::{Part, PartKind, Status, Step, Usage};
 pub use self::todos::{MAX_TODOS, Todo, TodoStatus};
 pub use self::transcript::Transcript;
 pub use self::version::{DocumentVersion, NewVersion, Style};
+pub use self::window::{LooseEnd, Position};
 pub use self::writer::Writer;
 use crate::{Checkpoint, Kind, Result, Selector, Thread};
 
@@ -69,6 +72,8 @@ pub mod slot {
     pub const IMAGE: &str = "image";
     /// The last compaction.
     pub const COMPACTION: &str = "compaction";
+    /// The summaries of the compactions before that.
+    pub const SUMMARIES: &str = "summaries";
     /// The notes, but for their decisions.
     pub const NOTES: &str = "notes";
     /// Every decision that was noted.

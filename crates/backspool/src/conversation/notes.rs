@@ -45,10 +45,17 @@ impl Transcript {
 
     /// The files that the conversation has changed, the most recent first.
     pub fn changed_files(&self) -> Result<Vec<String>> {
+        let mut paths = self.recorded_files()?;
+        paths.extend(self.files_edited_in_messages()?);
+        Ok(paths.into_iter().collect())
+    }
+
+    /// Those that were recorded as they were changed.
+    pub(crate) fn recorded_files(&self) -> Result<IndexSet<String>> {
         let slot = self.checkpoint().slot(CHANGED_FILES);
         let paths = backwards(&slot, 0)
             .map(|found| Ok(String::from_utf8_lossy(found?.1.bytes()).into_owned()));
-        Ok(paths.collect::<Result<IndexSet<String>>>()?.into_iter().collect())
+        paths.collect()
     }
 
     fn stored_notes(&self) -> Result<Members> {

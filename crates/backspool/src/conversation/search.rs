@@ -1,11 +1,14 @@
 //! Finds text in conversations, compacted parts included.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use rayon::prelude::*;
 use regex::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};
 use serde::Serialize;
 
-use super::slot::{COMPACTION, DECISIONS, DOCUMENT, MESSAGES, NOTES, STEPS, TODOS};
+use super::slot::{COMPACTION, DECISIONS, DOCUMENT, MESSAGES, NOTES, STEPS, SUMMARIES, TODOS};
 use crate::{Checkpoint, Error, Item, Json, Members, Result, Sequence};
 
 /// How many items one thread reads at a time.
@@ -14,9 +17,44 @@ const PAGE: usize = 2048;
 /// The bytes shown on each side of a match, and of the match itself.
 const AROUND: usize = 100;
 
-/// Members that hold no words of anyone's.
-const MECHANICAL: [&str; 9] =
-    ["id", "role", "type", "status", "toolId", "tool_call_id", "base64", "signature", "timestamp"];
+const SLOTS: [&str; 8] =
+    [MESSAGES, STEPS, DOCUMENT, TODOS, NOTES, DECISIONS, SUMMARIES, COMPACTION];
+
+/// Members of a message, step, part or todo that hold no words of anyone's. Within a tool's input
+/// or result the same names are searched like any other.
+const MECHANICAL: &[&str] = &[
+    "id",
+    "role",
+    "type",
+    "status",
+    "toolId",
+    "tool_call_id",
+    "tool_use_id",
+    "base64",
+    "signature",
+    "redactedData",
+    "cache_control",
+    "timestamp",
+    "stepIndex",
+    "startTime",
+    "endTime",
+    "duration",
+    "usage",
+    "size",
+    "ordering",
+    "todoSnapshot",
+];
+
+/// What a JSON value is to a search.
+#[derive(Clone, Copy, PartialEq)]
+enum Level {
+    /// Ours or a model API's, with members that are mechanical.
+    Envelope,
+    /// A message's `content`: an envelope only where it is a list of blocks that have a `type`.
+    Content,
+    /// Anyone's.
+    Data,
+}
 
 /// A compiled pattern.
 pub struct Search {
@@ -30,10 +68,12 @@ pub struct Search {
 pub struct Hit {
     /// The thread's name.
     pub thread: String,
-    /// `messages`, `steps`, `document`, `todos`, `notes`, `decisions` or `compaction`.
+    /// `messages`, `steps`, `document`, `todos`, `notes`, `decisions`, `summaries` or `compaction`.
     pub slot: &'static str,
     /// Its place in that slot.
     pub index: usize,
+    /// The version that has it, if the state that was searched does not.
+    pub version: Option<u32>,
     /// The id of the message that it is in.
     pub message_id: Option<String>,
     /// That message's role.
@@ -41,7 +81,17 @@ pub struct Hit {
     /// The match, with the text around it.
     pub text: String,
     /// The bytes of `text` that matched.
-    pub matched: std::ops::Range<usize>,
+    pub matched: Range<usize>,
+}
+
+/// Text, and the bytes of it that matched.
+type Excerpt = (String, Range<usize>);
+
+impl Hit {
+    fn new(state: &Checkpoint, slot: &'static str, index: usize, (text, matched): Excerpt) -> Self {
+        let thread = state.thread().name().to_owned();
+        Self { thread, slot, index, version: None, message_id: None, role: None, text, matched }
+    }
 }
 
 impl Search {
@@ -65,70 +115,122 @@ impl Search {
         Ok(Self { pattern, sieve })
     }
 
-    /// Searches these states on every core. Hits come in their order, then by slot and index.
+    /// Searches these states on every core, and the messages and steps that only the versions of
+    /// their threads have, such as an import's other branches. Hits come in the states' order: those
+    /// in versions first, then by slot and index.
     pub fn run(&self, states: &[Checkpoint]) -> Result<Vec<Hit>> {
-        let mut pages = Vec::new();
-        for (state, slot) in states.iter().flat_map(|state| {
-            [MESSAGES, STEPS, DOCUMENT, TODOS, NOTES, DECISIONS, COMPACTION]
-                .map(|slot| (state, slot))
-        }) {
-            let step = if slot == DOCUMENT { usize::MAX } else { PAGE };
-            pages.extend(
-                (0..state.slot(slot).len()).step_by(step).map(|start| (state, slot, start)),
-            );
+        let found = states.par_iter().map(|state| {
+            let mut pages = Vec::new();
+            for slot in
+                SLOTS.into_iter().filter(|slot| state.slot_names().any(|name| name == *slot))
+            {
+                let step = if slot == DOCUMENT { usize::MAX } else { PAGE };
+                pages.extend((0..state.slot(slot).len()).step_by(step).map(|start| (slot, start)));
+            }
+            let found = pages
+                .into_par_iter()
+                .map(|(slot, start)| self.page(&state.slot(slot), slot, start));
+            let hits: Vec<Hit> = found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+            Ok([self.branches(state, &hits)?, hits])
+        });
+        Ok(found.collect::<Result<Vec<_>>>()?.into_iter().flatten().flatten().collect())
+    }
+
+    /// Each version is compared with the one before, so what they share is not read again.
+    fn branches(&self, state: &Checkpoint, known: &[Hit]) -> Result<Vec<Hit>> {
+        let (thread, mut hits) = (state.thread(), Vec::new());
+        if thread.info()?.versions == u32::from(state.version().is_some()) {
+            return Ok(hits);
         }
-        let found = pages
-            .into_par_iter()
-            .map(|(state, slot, start)| self.page(&state.slot(slot), slot, start));
-        Ok(found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        let identity = |hit: &Hit| (hit.slot, hit.message_id.clone(), hit.text.clone());
+        let mut seen: HashSet<_> = known.iter().map(identity).collect();
+        let mut last = state.clone();
+        for version in thread.versions() {
+            let version = version?;
+            let number = version.version().map(|version| version.number);
+            for slot in [MESSAGES, STEPS] {
+                for change in last.slot(slot).diff(&version.slot(slot))? {
+                    let found = self.among(state, slot, change.new_start, &change.added);
+                    let new = found.into_iter().filter(|hit| seen.insert(identity(hit)));
+                    hits.extend(new.map(|hit| Hit { version: number, ..hit }));
+                }
+            }
+            last = version;
+        }
+        hits.sort_by_key(|hit| hit.version);
+        Ok(hits)
     }
 
     fn page(&self, sequence: &Sequence, slot: &'static str, start: usize) -> Result<Vec<Hit>> {
-        let hit = |index, (text, matched)| {
-            let thread = sequence.checkpoint().thread().name().to_owned();
-            Hit { thread, slot, index, message_id: None, role: None, text, matched }
-        };
-        if slot == DOCUMENT {
-            let document = sequence.text()?;
-            return Ok(document
-                .lines()
-                .enumerate()
-                .filter_map(|(line, text)| Some(hit(line, self.excerpt(text)?)))
-                .collect());
+        let state = sequence.checkpoint();
+        if slot != DOCUMENT {
+            return Ok(self.among(state, slot, start, &sequence.read(start..start + PAGE)?));
         }
-        let search = |(index, item): (usize, Item)| {
+        let in_line = |(line, text)| Some(Hit::new(state, slot, line, self.excerpt(text)?));
+        Ok(sequence.text()?.lines().enumerate().filter_map(in_line).collect())
+    }
+
+    fn among(
+        &self,
+        state: &Checkpoint,
+        slot: &'static str,
+        start: usize,
+        items: &[Item],
+    ) -> Vec<Hit> {
+        let search = |(index, item): (usize, &Item)| {
             if self.sieve.as_ref().is_some_and(|sieve| !sieve.is_match(item.bytes())) {
                 return None;
             }
             let json: Json = serde_json::from_slice(item.bytes()).ok()?;
-            let found = hit(index, self.within(&json)?);
-            let member = |name: &str| Some(json.decode::<Members>()?.get(name)?.to_text());
-            Some(match slot {
-                MESSAGES => Hit { message_id: member("id"), role: member("role"), ..found },
-                STEPS => {
-                    Hit { message_id: Some(String::from_utf8_lossy(item.key()).into()), ..found }
+            let members: Members = json.decode().unwrap_or_default();
+            let excerpt = match slot {
+                MESSAGES | STEPS => self.in_members(&members, Level::Envelope),
+                TODOS => self.within(&json, Level::Envelope),
+                COMPACTION => self.within(members.get("summary")?, Level::Data),
+                NOTES => {
+                    let mut noted = members.iter().filter(|(name, _)| *name != "timestamp");
+                    noted.find_map(|(_, value)| self.within(value, Level::Data))
                 }
-                _ => found,
+                _ => self.within(&json, Level::Data),
+            };
+            let hit = Hit::new(state, slot, index, excerpt?);
+            let member = |name: &str| members.get(name).map(Json::to_text);
+            Some(match slot {
+                MESSAGES => Hit { message_id: member("id"), role: member("role"), ..hit },
+                STEPS => {
+                    Hit { message_id: Some(String::from_utf8_lossy(item.key()).into()), ..hit }
+                }
+                _ => hit,
             })
         };
-        Ok((start..).zip(sequence.read(start..start + PAGE)?).filter_map(search).collect())
+        (start..).zip(items).filter_map(search).collect()
     }
 
-    fn within(&self, json: &Json) -> Option<(String, std::ops::Range<usize>)> {
+    fn within(&self, json: &Json, level: Level) -> Option<Excerpt> {
         match json.as_str().as_bytes()[0] {
-            b'"' => self.excerpt(&json.to_text()),
-            b'[' => json.decode::<Vec<Json>>()?.iter().find_map(|element| self.within(element)),
-            b'{' => {
-                let members: Members = json.decode()?;
-                let mut worded =
-                    members.iter().filter(|(name, _)| !MECHANICAL.contains(&name.as_str()));
-                worded.find_map(|(_, value)| self.within(value))
-            }
+            b'"' | b'-' | b'0'..=b'9' => self.excerpt(&json.to_text()),
+            b'[' => json.decode::<Vec<Json>>()?.iter().find_map(|one| self.within(one, level)),
+            b'{' => self.in_members(&json.decode()?, level),
             _ => None,
         }
     }
 
-    fn excerpt(&self, text: &str) -> Option<(String, std::ops::Range<usize>)> {
+    fn in_members(&self, members: &Members, level: Level) -> Option<Excerpt> {
+        let is_envelope =
+            level == Level::Envelope || level == Level::Content && members.contains_key("type");
+        members.iter().find_map(|(name, value)| {
+            let inner = match name.as_str() {
+                _ if !is_envelope => Level::Data,
+                name if MECHANICAL.contains(&name) => return None,
+                "parts" | "steps" | "tool_calls" => Level::Envelope,
+                "content" if value.as_str().starts_with('[') => Level::Content,
+                _ => Level::Data,
+            };
+            self.within(value, inner)
+        })
+    }
+
+    fn excerpt(&self, text: &str) -> Option<Excerpt> {
         let found = self.pattern.find(text)?;
         let end = text.floor_char_boundary(found.end().min(found.start() + 3 * AROUND));
         let from = text.floor_char_boundary(found.start().saturating_sub(AROUND));

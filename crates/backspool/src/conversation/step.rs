@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::Todo;
+use super::blocks::{REDACTED, SIGNATURE};
 use crate::open_struct::open_struct;
 use crate::{Error, Json, Result};
 
@@ -52,7 +53,7 @@ open_struct! {
         /// What it is.
         "type" kind: PartKind,
     } optional {
-        /// Of `text` and `reasoning`.
+        /// Of `text` and `reasoning`; of a `file`, its text.
         "content" content: Option<String>,
         /// Of a `tool`: the call's id.
         "toolId" tool_id: Option<String>,
@@ -151,9 +152,20 @@ impl Part {
         matches!(self.kind, PartKind::Text | PartKind::Reasoning)
     }
 
+    /// Whether it is reasoning that has been signed or redacted, and so must stay as it is.
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.seal(SIGNATURE).or_else(|| self.seal(REDACTED)).is_some()
+    }
+
+    /// A stream opens a block of reasoning with an empty signature, which is none.
+    pub(crate) fn seal(&self, member: &str) -> Option<String> {
+        let seal: String = self.extra.get(member)?.decode()?;
+        (self.kind == PartKind::Reasoning && !seal.is_empty()).then_some(seal)
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         match self.kind {
-            _ if self.is_prose() && self.content.is_none() => {
+            _ if self.is_prose() && self.content.is_none() && !self.is_sealed() => {
                 Err(Error::invalid("a text or reasoning part needs `content`"))
             }
             PartKind::Tool if self.tool_id.is_none() || self.name.is_none() => {
@@ -171,7 +183,7 @@ impl Step {
     }
 
     /// Adds a part. Text or reasoning continues the last part if that is of its kind, and a tool
-    /// part fills in the call that has its id.
+    /// part fills in the call that has its id. A `signature` ends the reasoning before it.
     pub fn append(&mut self, part: &Part) -> Result<()> {
         let is_call = |known: &&mut Part| part.tool_id.is_some() && known.tool_id == part.tool_id;
         if let Some(call) = self.parts.iter_mut().find(is_call) {
@@ -180,9 +192,16 @@ impl Step {
         }
         let is_bare =
             *part == Part { kind: part.kind, content: part.content.clone(), ..Part::default() };
-        match (self.parts.last_mut().filter(|last| last.kind == part.kind), &part.content) {
+        let last = self.parts.last_mut().filter(|last| last.kind == part.kind && !last.is_sealed());
+        match (last, &part.content) {
             (Some(last), Some(more)) if is_bare && part.is_prose() => {
                 last.content.get_or_insert_default().push_str(more)
+            }
+            (Some(last), more) if part.seal(SIGNATURE).is_some() => {
+                // A client may send the finished block, whose text it has streamed already.
+                let more = more.as_deref().filter(|_| *more != last.content).unwrap_or("");
+                last.content.get_or_insert_default().push_str(more);
+                last.extra.extend(part.extra.clone());
             }
             _ => self.parts.push(part.clone()),
         }

@@ -82,7 +82,7 @@ impl Writer<'_, '_> {
     /// The todos as they now are.
     pub fn todos(&self) -> Result<Vec<Todo>> {
         let stored = || self.before().map_or(Ok(Vec::new()), |before| before.todos());
-        self.new_todos.clone().map_or_else(stored, Ok)
+        self.known_todos.as_ref().map_or_else(stored, |known| Ok(known.to_vec()))
     }
 
     /// Replaces the list. One with no id keeps that of an old todo with the same content, if any.
@@ -168,7 +168,7 @@ impl Writer<'_, '_> {
         }
         if todos != old {
             self.draft.splice(TODOS, .., item(&todos)?)?;
-            self.new_todos = Some(todos.clone());
+            self.known_todos = Some(todos[..].into());
         }
         Ok(todos)
     }

@@ -15,7 +15,7 @@ use super::{Message, Step, Todo, todos};
 use crate::{Checkpoint, Error, Item, Json, Result, Sequence, Value, json};
 
 /// An item, with its position in its slot.
-type Placed = (usize, Item);
+pub(crate) type Placed = (usize, Item);
 
 /// A conversation at one checkpoint.
 #[derive(Clone)]
@@ -55,7 +55,14 @@ impl Transcript {
     pub fn messages(&self, range: Range<usize>) -> Result<Vec<Message>> {
         let items = self.messages.read(range)?;
         let first_step = items.iter().map(steps_before).min().unwrap_or(self.steps.len());
-        Ok(self.assemble(&items, first_step)?.0)
+        let mut messages = items.iter().map(Message::from_item).collect::<Result<Vec<_>>>()?;
+        let (steps, mut reader) = (self.steps_from(first_step)?, self.step_reader());
+        for ((_, step), owner) in steps.iter().zip(owners(&items, &steps)) {
+            if let Some(owner) = owner {
+                messages[owner].steps.push(reader.read(step)?);
+            }
+        }
+        Ok(messages)
     }
 
     /// The newest message with this id.
@@ -74,29 +81,8 @@ impl Transcript {
         backwards(&self.messages, 0).map(|found| Message::from_item(&found?.1))
     }
 
-    /// Gives each message its steps from `first_step` on. Also returns, by position, the steps
-    /// that belong to none of them.
-    pub(super) fn assemble(
-        &self,
-        items: &[Item],
-        first_step: usize,
-    ) -> Result<(Vec<Message>, Vec<Placed>)> {
-        let mut messages = items.iter().map(Message::from_item).collect::<Result<Vec<_>>>()?;
-        let (mut reader, mut others) = (self.step_reader(), Vec::new());
-        let mut namesakes: HashMap<Vec<u8>, Vec<usize>> = HashMap::new();
-        for (place, message) in
-            messages.iter().enumerate().filter(|_| first_step < self.steps.len())
-        {
-            namesakes.entry(message.id().into_bytes()).or_default().push(place);
-        }
-        for (position, step) in (first_step..).zip(self.steps.read(first_step..)?) {
-            let candidates = namesakes.get(step.key()).into_iter().flatten();
-            match candidates.rev().find(|&&place| steps_before(&items[place]) <= position) {
-                Some(&place) => messages[place].steps.push(reader.read(&step)?),
-                None => others.push((position, step)),
-            }
-        }
-        Ok((messages, others))
+    pub(super) fn steps_from(&self, first: usize) -> Result<Vec<Placed>> {
+        Ok((first..self.steps.len()).zip(self.steps.read(first..)?).collect())
     }
 
     /// It costs the message's distance from the end.
@@ -141,9 +127,27 @@ impl StepReader<'_> {
     }
 }
 
-/// 0 for a message that a client saved itself, which is slower and still right.
+/// For each step, the place in `messages` of the one that it belongs to.
+pub(crate) fn owners(messages: &[Item], steps: &[Placed]) -> Vec<Option<usize>> {
+    let mut namesakes: HashMap<Vec<u8>, Vec<usize>> = HashMap::new();
+    for (place, message) in messages.iter().enumerate().filter(|_| !steps.is_empty()) {
+        namesakes.entry(id_of(message).into_bytes()).or_default().push(place);
+    }
+    let owner = |(position, step): &Placed| {
+        let mut candidates = namesakes.get(step.key())?.iter().copied();
+        candidates.rfind(|&place| steps_before(&messages[place]) <= *position)
+    };
+    steps.iter().map(owner).collect()
+}
+
+/// How many steps there were when it was added. `None` for a message that a client saved itself.
+pub(crate) fn added_at(message: &Item) -> Option<usize> {
+    str::from_utf8(message.key()).ok()?.parse().ok()
+}
+
+/// Where its steps begin at the earliest. Not knowing is slower, and still right.
 pub(super) fn steps_before(message: &Item) -> usize {
-    str::from_utf8(message.key()).ok().and_then(|key| key.parse().ok()).unwrap_or(0)
+    added_at(message).unwrap_or(0)
 }
 
 pub(super) fn id_of(message: &Item) -> String {

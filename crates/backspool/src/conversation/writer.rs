@@ -20,7 +20,8 @@ pub struct Writer<'w, 'd> {
     pub draft: &'w mut Draft<'d>,
     /// The snapshot that a step last brought with it, and where that is stored.
     given_snapshot: Option<(Arc<[Todo]>, Value)>,
-    pub(super) new_todos: Option<Vec<Todo>>,
+    /// The todos as they now are, once they have been changed or a step has needed them.
+    pub(super) known_todos: Option<Arc<[Todo]>>,
     pub(super) compacts: bool,
 }
 
@@ -34,7 +35,7 @@ impl<'w, 'd> Writer<'w, 'd> {
     ) -> Result<T> {
         draft.set_label(label);
         draft.skip_if_unchanged();
-        let mut writer = Self { draft, given_snapshot: None, new_todos: None, compacts: false };
+        let mut writer = Self { draft, given_snapshot: None, known_todos: None, compacts: false };
         let result = change(&mut writer)?;
         writer.freeze_todos()?;
         Ok(result)
@@ -80,24 +81,22 @@ impl<'w, 'd> Writer<'w, 'd> {
         if stored.timestamp.is_absent() {
             stored.timestamp = Json::of(&now());
         }
-        let stamped = |step: &Step| Step { id: id_or_new(&step.id), ..step.clone() };
-        self.push_message(Message {
-            members: json::convert(&stored)?,
-            steps: new.steps.iter().map(stamped).collect(),
-            was_added: true,
-        })
+        let members: Members = json::convert(&stored)?;
+        self.push_members(&members, Some(self.draft.len(STEPS)))?;
+        let steps = new.steps.iter().enumerate().map(|(index, step)| {
+            self.push_step(&stored.id, Step { id: id_or_new(&step.id), index, ..step.clone() })
+        });
+        Ok(Message { members, steps: steps.collect::<Result<_>>()?, was_added: true })
     }
 
-    /// Adds a message exactly as it is.
-    pub(crate) fn push_message(&mut self, mut message: Message) -> Result<Message> {
-        let key = if message.was_added { self.draft.len(STEPS).to_string() } else { String::new() };
-        self.draft
-            .append(MESSAGES, [Item::keyed(key.as_bytes(), &json::write(&message.members)?)])?;
-        let (id, steps) = (message.id(), std::mem::take(&mut message.steps));
-        for (index, step) in steps.into_iter().enumerate() {
-            message.steps.push(self.push_step(&id, Step { index, ..step })?);
-        }
-        Ok(message)
+    /// Adds a message exactly as it is. `added_at` is how many steps came before it, if that is known.
+    pub(crate) fn push_members(
+        &mut self,
+        members: &Members,
+        added_at: Option<usize>,
+    ) -> Result<()> {
+        let key = added_at.map(|steps| steps.to_string()).unwrap_or_default();
+        self.draft.append(MESSAGES, [Item::keyed(key.as_bytes(), &json::write(members)?)])
     }
 
     /// Replaces some members of a message, such as `status` or `content`.
@@ -164,11 +163,11 @@ impl<'w, 'd> Writer<'w, 'd> {
         Ok(step)
     }
 
-    fn push_step(&mut self, message_id: &str, mut step: Step) -> Result<Step> {
+    pub(crate) fn push_step(&mut self, message_id: &str, mut step: Step) -> Result<Step> {
         let todos = match step.todo_snapshot.clone() {
             Some(given) => self.store_snapshot(given)?,
             None => {
-                step.todo_snapshot = Some(self.todos()?.into());
+                step.todo_snapshot = Some(self.shared_todos()?);
                 self.draft.value(TODOS)?
             }
         };
@@ -176,6 +175,11 @@ impl<'w, 'd> Writer<'w, 'd> {
         self.draft.append(STEPS, [step_item(message_id, &mut step, todos)?])?;
         self.note_edited_files(step.parts.iter())?;
         Ok(step)
+    }
+
+    fn shared_todos(&mut self) -> Result<Arc<[Todo]>> {
+        let todos = self.known_todos.clone().map_or_else(|| self.todos().map(Arc::from), Ok)?;
+        Ok(Arc::clone(self.known_todos.insert(todos)))
     }
 
     /// For a step that brings its own todos, as one that was exported does.

@@ -21,6 +21,16 @@ pub struct Tree {
     pub nodes: Vec<Node>,
     /// The id of the last node of the visible chat.
     pub current: Option<String>,
+    /// Whether, having no id, it may be an earlier import with more messages at its end.
+    pub may_grow: bool,
+}
+
+/// What storing a tree did.
+pub struct Stored {
+    pub thread: String,
+    pub is_changed: bool,
+    /// The version that the visible chat became, if it is new and is not the head.
+    pub set_aside: Option<u32>,
 }
 
 pub struct Node {
@@ -44,34 +54,39 @@ struct Shape<'a> {
     current: usize,
 }
 
+impl Imported {
+    fn name(digest: &blake3::Hasher) -> String {
+        digest.finalize().to_hex()[..24].to_owned()
+    }
+
+    fn of(checkpoint: &Checkpoint) -> Option<String> {
+        checkpoint.metadata().ok().flatten().map(|Self { imported }| imported)
+    }
+}
+
 impl Tree {
-    pub fn linear(title: &str, messages: Vec<JsonObject>) -> Self {
+    pub fn linear(title: &str, messages: Vec<JsonObject>, may_grow: bool) -> Self {
         let node = |(place, message): (usize, _)| Node {
             id: place.to_string(),
             parent: place.checked_sub(1).map(|before| before.to_string()),
             message: Some(message),
         };
         let nodes = messages.into_iter().enumerate().map(node).collect();
-        Self { source: "chat", id: None, title: title.to_owned(), nodes, current: None }
+        Self { source: "chat", id: None, title: title.to_owned(), nodes, current: None, may_grow }
     }
 
-    /// Returns the thread's name, unless it had everything already.
-    pub fn store(&self, owner: &Owner, name: Option<&str>) -> Result<Option<String>> {
+    pub fn store(&self, owner: &Owner, name: Option<&str>) -> Result<Stored> {
         let shape = self.shape()?;
         let name = name.map_or_else(|| self.thread_name(owner), |name| Ok(name.to_owned()))?;
         let conversation = Conversation::new(owner.thread(&name)?);
         let mut known: HashMap<String, Checkpoint> = HashMap::new();
         for checkpoint in conversation.thread().checkpoints() {
             let checkpoint = checkpoint?;
-            known.extend(
-                checkpoint
-                    .metadata()
-                    .ok()
-                    .flatten()
-                    .map(|Imported { imported }| (imported, checkpoint)),
-            );
+            known.extend(Imported::of(&checkpoint).map(|imported| (imported, checkpoint)));
         }
-        let (mut path, mut added, mut branches) = (Vec::new(), false, 0);
+        let (mut path, mut is_changed, mut branches) = (Vec::new(), false, 0);
+        let imported_head = conversation.thread().head()?.as_ref().and_then(Imported::of);
+        let (mut visible, mut has_head) = (None, false);
         let mut pending = vec![(0, 0, blake3::Hasher::new(), None::<Checkpoint>)];
         while let Some((mut node, depth, mut digest, parent)) = pending.pop() {
             path.truncate(depth);
@@ -80,6 +95,8 @@ impl Tree {
                     shape.messages[node]
                         .inspect(|message| _ = digest.update(message.as_str().as_bytes())),
                 );
+                has_head |=
+                    imported_head.as_ref().is_some_and(|head| *head == Imported::name(&digest));
                 match shape.children[node][..] {
                     [only] if node != shape.current => node = only,
                     _ => break,
@@ -94,12 +111,13 @@ impl Tree {
                 })),
                 (false, false) => None,
             };
-            let imported = digest.finalize().to_hex()[..24].to_owned();
+            let imported = Imported::name(&digest);
+            let is_new = !known.contains_key(&imported);
             let checkpoint = match known.get(&imported) {
                 _ if path.is_empty() => None,
                 Some(there) => Some(there.clone()),
                 None => {
-                    added = true;
+                    is_changed = true;
                     Some(commit(
                         &conversation,
                         parent.as_ref(),
@@ -110,6 +128,9 @@ impl Tree {
                     )?)
                 }
             };
+            if is_current {
+                visible = checkpoint.clone().map(|checkpoint| (checkpoint, is_new));
+            }
             // The visible chat's branch is last among its siblings, so it is stored last and is active.
             pending.extend(
                 shape.children[node]
@@ -118,7 +139,18 @@ impl Tree {
                     .map(|&child| (child, path.len(), digest.clone(), checkpoint.clone())),
             );
         }
-        Ok(added.then_some(name))
+        let mut set_aside = None;
+        match visible {
+            // An export that lacks the head is an older one, and says nothing of what is visible now.
+            Some((there, _)) if has_head && Imported::of(&there) != imported_head => {
+                is_changed |= follow(&conversation, &there)?
+            }
+            Some((new, true)) if conversation.thread().info()?.head != Some(new.id()) => {
+                set_aside = new.version().map(|version| version.number)
+            }
+            _ => {}
+        }
+        Ok(Stored { thread: name, is_changed, set_aside })
     }
 
     fn shape(&self) -> Result<Shape<'_>> {
@@ -164,23 +196,35 @@ impl Tree {
         Ok(Shape { messages, children, current })
     }
 
-    /// The name begins with a hash of its id, so it is found again after its title has changed.
+    /// The name begins with a hash of its id, so it is found again after its title has changed. With
+    /// no id, the hash is of the messages that it had when it was first imported.
     fn thread_name(&self, owner: &Owner) -> Result<String> {
-        let mut identity = blake3::Hasher::new();
+        let (mut identity, mut earlier) = (blake3::Hasher::new(), Vec::new());
+        let prefix_of =
+            |hash: &blake3::Hasher| format!("{}-{}", self.source, &hash.finalize().to_hex()[..10]);
         match &self.id {
             Some(id) => _ = identity.update(id.as_bytes()),
-            None => self
-                .nodes
-                .iter()
-                .flat_map(|node| &node.message)
-                .for_each(|message| _ = identity.update(message.as_str().as_bytes())),
+            None => {
+                for message in self.nodes.iter().flat_map(|node| &node.message) {
+                    earlier.extend(self.may_grow.then(|| prefix_of(&identity)));
+                    identity.update(message.as_str().as_bytes());
+                }
+            }
         }
-        let prefix = format!("{}-{}", self.source, &identity.finalize().to_hex()[..10]);
-        let existing = owner
-            .threads_after(&prefix)
-            .next()
-            .transpose()?
-            .filter(|info| info.name.starts_with(&prefix));
+        let (prefix, title) = (prefix_of(&identity), self.title_in_name());
+        let existing = owner.threads_after(&prefix).next().transpose()?;
+        if let Some(info) = existing.filter(|info| info.name.starts_with(&prefix)) {
+            return Ok(info.name);
+        }
+        for name in earlier.iter().rev().map(|prefix| format!("{prefix}-{title}")) {
+            if owner.thread(&name)?.exists()? {
+                return Ok(name);
+            }
+        }
+        Ok(format!("{prefix}-{title}"))
+    }
+
+    fn title_in_name(&self) -> String {
         let words = self
             .title
             .to_lowercase()
@@ -188,13 +232,27 @@ impl Tree {
             .filter(|word| !word.is_empty())
             .collect::<Vec<_>>()
             .join("-");
-        let title: String = if words.is_empty() {
+        if words.is_empty() {
             "untitled".to_owned()
         } else {
             words.chars().take(TITLE_IN_NAME).collect()
-        };
-        Ok(existing.map_or(format!("{prefix}-{title}"), |info| info.name))
+        }
     }
+}
+
+/// Makes `visible` the head, unless it is, or someone has carried the conversation on here.
+fn follow(conversation: &Conversation, visible: &Checkpoint) -> Result<bool> {
+    let (Some(imported), mut has_moved) = (Imported::of(visible), false) else { return Ok(false) };
+    conversation.thread().commit(|draft| {
+        has_moved = draft.head().and_then(Imported::of).is_some_and(|head| head != imported);
+        if !has_moved {
+            draft.skip_if_unchanged();
+            return Ok(());
+        }
+        draft.set_metadata(&Imported { imported: imported.clone() })?;
+        draft.restore(visible)
+    })?;
+    Ok(has_moved)
 }
 
 fn commit(
@@ -207,10 +265,14 @@ fn commit(
 ) -> Result<Checkpoint> {
     conversation.thread().commit(|draft| {
         // If someone has carried the conversation on here, their head stays the head.
-        let is_untouched = draft
-            .head()
-            .is_none_or(|head| head.metadata::<Imported>().is_ok_and(|found| found.is_some()));
-        if !(is_current && is_untouched) {
+        let is_untouched = draft.head().is_none_or(|head| Imported::of(head).is_some());
+        let is_older = match (draft.head().map(|head| head.slot(MESSAGES)), path.last()) {
+            (Some(there), Some(&last)) if there.len() > path.len() => {
+                there.get(path.len() - 1)? == Some(last.into())
+            }
+            _ => false,
+        };
+        if !is_current || !is_untouched || is_older {
             draft.leave_head();
         }
         draft.branch_from(parent)?;

@@ -69,6 +69,7 @@ pub fn read(text: &str) -> Result<Tree> {
             .or(export.create_time.map(|time| time.to_string())),
         title: export.title.unwrap_or_default(),
         nodes: entries.into_iter().map(node).collect::<Result<_>>()?,
+        may_grow: false,
         current: export.current_node,
     })
 }

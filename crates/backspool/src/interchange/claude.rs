@@ -42,6 +42,7 @@ pub fn read(text: &str) -> Result<Tree> {
         id: export.uuid,
         title,
         nodes,
+        may_grow: false,
         current: export.current_leaf_message_uuid,
     })
 }

@@ -5,11 +5,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::branches::Tree;
+use super::branches::{Stored, Tree};
 use super::values::{self, MAX_CONVERSATION};
-use super::{chatgpt, claude, native};
+use super::{chatgpt, claude, messages, native};
 use crate::Progress;
-use crate::{Error, ErrorKind, Json, JsonObject, Owner, Result};
+use crate::{Error, ErrorKind, Json, Owner, Result};
 
 /// Imports ChatGPT and Claude.ai exports, OpenAI-style messages, and Backspool's own JSON Lines.
 ///
@@ -29,8 +29,19 @@ pub struct ImportReport {
     pub imported: Vec<String>,
     /// How many conversations were there already.
     pub unchanged: usize,
+    /// Those among `imported` whose head stayed where it was.
+    pub set_aside: Vec<SetAside>,
     /// What could not be read.
     pub unreadable: Vec<Unreadable>,
+}
+
+/// A conversation that was stored as a version only, since its thread holds other or later work.
+#[derive(Debug, Serialize)]
+pub struct SetAside {
+    /// The thread's name.
+    pub thread: String,
+    /// The version's number.
+    pub version: u32,
 }
 
 /// A conversation, or the rest of a file, that could not be read.
@@ -132,7 +143,12 @@ impl Importer {
                 .decode::<String>();
             let outcome =
                 value.map_err(Error::invalid).and_then(|text| match probe.role.is_absent() {
-                    true => self.import_value(text, &probe, title.as_deref().unwrap_or(&stem)),
+                    true => self.import_value(
+                        text,
+                        &probe,
+                        title.as_deref().unwrap_or(&stem),
+                        values == 1,
+                    ),
                     false if loose_bytes > MAX_CONVERSATION => {
                         Err(Error::invalid("the conversation is over the size limit"))
                     }
@@ -153,25 +169,28 @@ impl Importer {
             0 => self.skip(name.to_owned(), &"it is empty"),
             _ if loose.is_empty() => Ok(()),
             _ => {
-                let outcome = self.store(&Tree::linear(&stem, loose));
+                let outcome = self.store(&Tree::linear(&stem, loose, true));
                 self.excuse(name.to_owned(), outcome)
             }
         }
     }
 
-    fn import_value(&mut self, text: &str, probe: &Probe, title: &str) -> Result<()> {
-        let list = |json: &str| {
-            serde_json::from_str::<Vec<JsonObject>>(json)
-                .map_err(|error| Error::invalid(error.to_string()))
-        };
+    /// The first value of a file may be all of it, and so a conversation that grows.
+    fn import_value(
+        &mut self,
+        text: &str,
+        probe: &Probe,
+        title: &str,
+        is_first: bool,
+    ) -> Result<()> {
+        let linear =
+            || messages::read(text).map(|messages| Tree::linear(title, messages, is_first));
         let tree = match probe {
             _ if !probe.backspool.is_absent() => {
                 let outcome = native::import(&self.owner, text, self.take_name()?.as_deref())?;
                 return self.count(outcome);
             }
-            Probe { messages: Some(messages), mapping: None, .. } => {
-                Tree::linear(title, list(messages.get())?)
-            }
+            Probe { messages: Some(_), mapping: None, .. } => linear()?,
             Probe { chat_messages: Some(_), .. } => claude::read(text)?,
             _ if probe.mapping.is_some()
                 || !probe.current_node.is_absent()
@@ -179,15 +198,18 @@ impl Importer {
             {
                 chatgpt::read(text)?
             }
-            _ if text.starts_with('[') => Tree::linear(title, list(text)?),
+            _ if text.starts_with('[') => linear()?,
             _ => return Err(Error::invalid("it is neither a conversation nor a message")),
         };
         self.store(&tree)
     }
 
     fn store(&mut self, tree: &Tree) -> Result<()> {
-        let outcome = tree.store(&self.owner, self.take_name()?.as_deref())?;
-        self.count(outcome)
+        let Stored { thread, is_changed, set_aside } =
+            tree.store(&self.owner, self.take_name()?.as_deref())?;
+        let set_aside = set_aside.map(|version| SetAside { thread: thread.clone(), version });
+        self.report.set_aside.extend(set_aside);
+        self.count(is_changed.then_some(thread))
     }
 
     fn take_name(&self) -> Result<Option<String>> {

@@ -1,8 +1,9 @@
 use std::io::{self, Write};
 
+use crate::conversation::blocks::URL;
 use crate::conversation::slot::DOCUMENT;
 use crate::conversation::{Part, PartKind, TodoStatus, Transcript};
-use crate::{Checkpoint, Result};
+use crate::{Checkpoint, Json, Result};
 
 /// Writes a conversation's state for people to read.
 pub fn write_markdown(checkpoint: &Checkpoint, out: &mut impl Write) -> Result<()> {
@@ -49,11 +50,16 @@ fn write_part(part: &Part, out: &mut impl Write) -> io::Result<()> {
         PartKind::Text | PartKind::Reasoning if text.is_empty() => Ok(()),
         PartKind::Text => writeln!(out, "\n{text}"),
         PartKind::Reasoning => writeln!(out, "\n> {}", text.replace('\n', "\n> ")),
-        PartKind::File => writeln!(
-            out,
-            "\n**File** {}",
-            one_line(part.relative_path.as_deref().or(part.media_type.as_deref()).unwrap_or(""))
-        ),
+        PartKind::File => {
+            let url = part.extra.get(URL).map(Json::to_text);
+            let name = part.relative_path.as_ref().or(url.as_ref()).or(part.media_type.as_ref());
+            let label = format!("**File** {}", one_line(name.map_or("", String::as_str)));
+            if text.is_empty() {
+                writeln!(out, "\n{label}")
+            } else {
+                write_fenced(&label, text, out)
+            }
+        }
         PartKind::Tool | PartKind::Error => {
             let call = format!("**Tool call** {}", one_line(part.name.as_deref().unwrap_or("")));
             for (label, json) in [
@@ -61,17 +67,19 @@ fn write_part(part: &Part, out: &mut impl Write) -> io::Result<()> {
                 ("**Result**", &part.result),
                 ("**Error**", &part.error),
             ] {
-                let body = json.to_text();
-                // Longer than any run of backticks within, so that the text cannot close it.
-                let fence =
-                    "`".repeat(body.split(|c| c != '`').map(str::len).fold(2, usize::max) + 1);
                 if !json.is_null() {
-                    writeln!(out, "\n{label}\n\n{fence}\n{}\n{fence}", body.trim_end())?;
+                    write_fenced(label, &json.to_text(), out)?;
                 }
             }
             Ok(())
         }
     }
+}
+
+fn write_fenced(label: &str, body: &str, out: &mut impl Write) -> io::Result<()> {
+    // Longer than any run of backticks within, so that the text cannot close it.
+    let fence = "`".repeat(body.split(|c| c != '`').map(str::len).fold(2, usize::max) + 1);
+    writeln!(out, "\n{label}\n\n{fence}\n{}\n{fence}", body.trim_end())
 }
 
 fn one_line(text: &str) -> String {

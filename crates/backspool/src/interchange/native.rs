@@ -4,18 +4,24 @@ use std::io::Write;
 
 use serde::{Deserialize, Serialize};
 
+use super::layout::{Layout, STEPS};
 use crate::conversation::notes::RECENT_DECISIONS;
-use crate::conversation::slot::{CHANGED_FILES, CHAT_MESSAGES, DECISIONS, DOCUMENT, IMAGE, TODOS};
+use crate::conversation::slot::{
+    CHANGED_FILES, CHAT_MESSAGES, DECISIONS, DOCUMENT, IMAGE, SUMMARIES, TODOS,
+};
 use crate::conversation::{
-    Compaction, Context, Conversation, Message, Step, Todo, Transcript, Writer, todos,
+    Compaction, Context, Conversation, Message, Todo, Transcript, Writer, todos,
 };
 use crate::open_struct::is_default;
 use crate::{Checkpoint, Error, ErrorKind, Json, Members, Owner, Result, json};
 
 const FORMAT: u32 = 1;
 
-/// The member that holds a message's steps. A message may have a `steps` of its own.
-const STEPS: &str = "steps";
+/// The metadata by which a second import knows the first.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Source {
+    line: String,
+}
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -23,6 +29,8 @@ struct Line {
     backspool: u32,
     name: String,
     messages: Vec<Members>,
+    #[serde(skip_serializing_if = "is_default")]
+    layout: Option<Layout>,
     #[serde(skip_serializing_if = "is_default")]
     chat_messages: Vec<crate::JsonObject>,
     #[serde(skip_serializing_if = "is_default")]
@@ -39,6 +47,8 @@ struct Line {
     compaction: Option<Compaction>,
     #[serde(skip_serializing_if = "is_default")]
     compaction_todos: Option<Vec<Todo>>,
+    #[serde(skip_serializing_if = "is_default")]
+    summaries: Vec<String>,
 }
 
 /// Writes a conversation's state as one line of JSON, which imports again unchanged.
@@ -59,15 +69,20 @@ pub fn import(owner: &Owner, text: &str, name: Option<&str>) -> Result<Option<St
         return Err(Error::invalid("it was written by a newer Backspool"));
     }
     let wanted = name.unwrap_or(&line.name);
-    for name in
-        [wanted.to_owned(), format!("{wanted}-{}", &blake3::hash(text.as_bytes()).to_hex()[..10])]
-    {
+    let source = Source { line: blake3::hash(text.as_bytes()).to_hex()[..24].to_owned() };
+    for name in [wanted.to_owned(), format!("{wanted}-{}", &source.line[..10])] {
         let thread = owner.thread(&name)?;
         if !thread.exists()? {
-            Conversation::new(thread.if_head(None)).write("import", |writer| line.write(writer))?;
+            Conversation::new(thread.if_head(None)).write("import", |writer| {
+                writer.draft.set_metadata(&source)?;
+                line.write(writer)
+            })?;
             return Ok(Some(name));
         }
         let is_this = |state: Checkpoint| {
+            if state.metadata().ok().flatten().as_ref() == Some(&source) {
+                return Ok(true);
+            }
             let mut there = Vec::new();
             write_json_line(&state, &mut there)?;
             let there: Line = serde_json::from_slice(&there).map_err(std::io::Error::from)?;
@@ -91,40 +106,39 @@ impl Line {
     fn of(checkpoint: &Checkpoint) -> Result<Self> {
         let (transcript, context) = (Transcript::at(checkpoint), Context::at(checkpoint)?);
         let with_steps = |Message { mut members, steps, was_added }| {
+            if !steps.is_empty() && members.contains_key(STEPS) {
+                // It was saved back with its steps' sum, which is worked out afresh.
+                members.shift_remove("usage");
+            }
             members.extend(
                 (was_added || !steps.is_empty()).then(|| (STEPS.to_owned(), Json::of(&steps))),
             );
             members
         };
-        let compaction = transcript.compaction()?;
+        let mut compaction = transcript.compaction()?;
+        let layout = Layout::of(&transcript, compaction.as_mut())?;
+        let messages: Vec<_> = transcript.all_messages()?.into_iter().map(with_steps).collect();
+        let summaries = checkpoint.slot(SUMMARIES).read(..)?;
         Ok(Self {
             backspool: FORMAT,
             name: checkpoint.thread().name().to_owned(),
-            messages: transcript.all_messages()?.into_iter().map(with_steps).collect(),
+            layout: Some(layout).filter(|layout| *layout != Layout::usual(&messages)),
+            messages,
             chat_messages: context.chat_messages,
             document: context.document,
             image: context.image,
             todos: transcript.todos()?,
             notes: transcript.notes_with(usize::MAX)?,
-            changed_files: transcript.changed_files()?,
+            changed_files: transcript.recorded_files()?.into_iter().collect(),
             compaction_todos: transcript.frozen_todos()?.filter(|_| compaction.is_some()),
             compaction,
+            summaries: summaries.iter().map(json::read).collect::<Result<_>>()?,
         })
     }
 
     fn write(&self, writer: &mut Writer) -> Result<()> {
-        for members in &self.messages {
-            let mut message = Message::from(members.clone());
-            // Ours are the steps that would be written back exactly as they stand.
-            let is_ours = |steps: &Vec<Step>| {
-                steps.iter().all(|step| step.todo_snapshot.is_some()) && !message.id().is_empty()
-            };
-            if let Some(steps) = message.get(STEPS).filter(is_ours) {
-                message.members.shift_remove(STEPS);
-                (message.steps, message.was_added) = (steps, true);
-            }
-            writer.push_message(message)?;
-        }
+        let layout = self.layout.clone().unwrap_or_else(|| Layout::usual(&self.messages));
+        layout.write(&self.messages, writer)?;
         let mut notes = self.notes.clone();
         let decisions =
             notes.get_mut(RECENT_DECISIONS).map(|list| std::mem::replace(list, Json::of(&[(); 0])));
@@ -133,6 +147,10 @@ impl Line {
         writer.replace_notes(&notes)?;
         let draft = &mut *writer.draft;
         draft.append(DECISIONS, decisions.iter().map(Json::as_str))?;
+        draft.append(
+            SUMMARIES,
+            self.summaries.iter().map(json::write).collect::<Result<Vec<_>>>()?,
+        )?;
         draft.append(CHAT_MESSAGES, &self.chat_messages)?;
         draft.append(TODOS, todos::item(&self.todos)?)?;
         draft.splice(CHANGED_FILES, .., self.changed_files.iter().rev().map(String::as_str))?;

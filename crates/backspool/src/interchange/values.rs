@@ -12,6 +12,9 @@ use crate::{Error, Result};
 /// The most bytes of JSON in one conversation, which is also what stops a zip bomb.
 pub const MAX_CONVERSATION: usize = 256 << 20;
 
+/// How much is read at a time, and is looked at to tell the file's shape.
+const BUFFER: usize = 256 << 10;
+
 /// Takes each value with its place, such as "line 3". Its own errors end the reading.
 pub type Sink<'a> = dyn FnMut(String, Result<&str, String>) -> Result<()> + 'a;
 
@@ -20,6 +23,12 @@ struct Metered<'a, R> {
     source: R,
     allowance: &'a Cell<usize>,
     progress: &'a Progress,
+}
+
+/// Gives an error that was met early in its place, so that what came before it is kept.
+struct Resumed<R> {
+    failure: Option<io::Error>,
+    source: R,
 }
 
 struct Elements<'a, 's> {
@@ -36,19 +45,19 @@ pub fn read(source: impl Read, is_lines: bool, progress: &Progress, sink: &mut S
         .utf8_passthru(true)
         .strip_bom(true)
         .build(source);
-    let mut reader = BufReader::with_capacity(
-        256 << 10,
-        Metered { source: text, allowance: &allowance, progress },
-    );
-    let start = match reader.fill_buf() {
-        Ok(start) => start.trim_ascii_start(),
-        Err(error) => return sink("the file".into(), Err(error.to_string())),
-    };
+    let (mut source, mut head) =
+        (Metered { source: text, allowance: &allowance, progress }, Vec::new());
+    // One read would not do: the decoder's first gives only what it took to look for a mark.
+    let failure = source.by_ref().take(BUFFER as u64).read_to_end(&mut head).err();
+    let source = Resumed { failure, source };
+    let (start, reader) =
+        (head.trim_ascii_start(), BufReader::with_capacity(BUFFER, head.chain(source)));
     let starts_with_a_line = || {
         let mut lines = start.split(|&byte| byte == b'\n');
         lines.next().is_some_and(|line| serde_json::from_slice::<&RawValue>(line).is_ok())
             && lines.next().is_some()
     };
+    let is_lines = is_lines && !is_spread_out(start);
     match start.first() {
         Some(b'[') if !is_lines => read_array(reader, &allowance, sink),
         _ if is_lines || starts_with_a_line() => read_lines(reader, &allowance, sink),
@@ -68,6 +77,17 @@ pub fn read(source: impl Read, is_lines: bool, progress: &Progress, sink: &mut S
             Ok(())
         }
     }
+}
+
+/// Whether the first value goes on over several lines, rather than being a line that was cut short.
+fn is_spread_out(start: &[u8]) -> bool {
+    let parse = |line| serde_json::from_slice::<&RawValue>(line);
+    let mut lines =
+        start.split_inclusive(|&byte| byte == b'\n').filter(|line| line.ends_with(b"\n"));
+    let Some(first) = lines.next().map(<[u8]>::trim_ascii) else { return false };
+    parse(first).is_err_and(|error| error.is_eof())
+        && (first.iter().all(|byte| b"[{ ".contains(byte))
+            || lines.next().is_some_and(|next| parse(next).is_err_and(|error| error.is_syntax())))
 }
 
 fn read_lines(reader: impl BufRead, allowance: &Cell<usize>, sink: &mut Sink) -> Result<()> {
@@ -120,6 +140,12 @@ impl<'de> Visitor<'de> for &mut Elements<'_, '_> {
             self.failure = (self.sink)(format!("entry {}", self.count), Ok(element.get())).err();
         }
         Ok(())
+    }
+}
+
+impl<R: Read> Read for Resumed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.failure.take().map_or_else(|| self.source.read(buffer), Err)
     }
 }
 

@@ -45,6 +45,19 @@ impl Json {
         }
     }
 
+    /// A hash that is the same however the value is spaced, ordered or escaped.
+    pub(crate) fn fingerprint(&self) -> u32 {
+        let text = match self.decode::<serde_json::Value>() {
+            Some(mut value) => {
+                value.sort_all_objects();
+                value.to_string()
+            }
+            // It has half a character, or a number that is out of range.
+            None => self.as_str().split_ascii_whitespace().collect(),
+        };
+        xxhash_rust::xxh3::xxh3_64(text.as_bytes()) as u32
+    }
+
     /// Whether it was not given at all.
     pub fn is_absent(&self) -> bool {
         self.0.is_none()

@@ -2,8 +2,11 @@
 
 use serde::Serialize;
 
+use super::endings::Endings;
+use crate::conversation::blocks::SIGNATURE;
 use crate::conversation::slot::{
-    CHANGED_FILES, CHAT_MESSAGES, COMPACTION, DECISIONS, DOCUMENT, MESSAGES, NOTES, STEPS, TODOS,
+    CHANGED_FILES, CHAT_MESSAGES, COMPACTION, DECISIONS, DOCUMENT, MESSAGES, NOTES, STEPS,
+    SUMMARIES, TODOS,
 };
 use crate::conversation::{Message, Part, PartKind, Status, Step, Transcript};
 use crate::{Change, Checkpoint, Item, Json, Kind, Members, Reason, Result};
@@ -79,20 +82,18 @@ fn written(parent: Option<&Checkpoint>, checkpoint: &Checkpoint) -> Result<Vec<E
     if changed.contains(TODOS) {
         events.push(Event::new("todos-updated").with("todos", &now.todos()?));
     }
+    let mut endings = Endings { before: parent.map(Transcript::at), told: Vec::new() };
     for change in changes(MESSAGES)? {
         let is_at_end = change.new_start + change.added.len() == now.message_count();
-        events.extend(message_events(&change, is_at_end)?);
+        events.extend(message_events(&change, is_at_end, &mut endings)?);
     }
     let mut reader = now.step_reader();
     for Change { removed, added, .. } in changes(STEPS)? {
         for (place, item) in added.iter().enumerate() {
             let old = removed.get(place).map(crate::json::read).transpose()?;
-            step_events(
-                &String::from_utf8_lossy(item.key()),
-                old.as_ref(),
-                &reader.read(item)?,
-                &mut events,
-            );
+            let (message_id, step) = (String::from_utf8_lossy(item.key()), reader.read(item)?);
+            step_events(&message_id, old.as_ref(), &step, &mut events);
+            events.extend(endings.of_step(&message_id, old.as_ref(), &step)?);
         }
     }
     if changed.contains(DOCUMENT) {
@@ -117,6 +118,7 @@ fn written(parent: Option<&Checkpoint>, checkpoint: &Checkpoint) -> Result<Vec<E
         NOTES,
         DECISIONS,
         COMPACTION,
+        SUMMARIES,
         CHANGED_FILES,
     ];
     let others: Vec<&str> = changed.into_iter().filter(|slot| !told.contains(slot)).collect();
@@ -124,7 +126,7 @@ fn written(parent: Option<&Checkpoint>, checkpoint: &Checkpoint) -> Result<Vec<E
     Ok(events)
 }
 
-fn message_events(change: &Change, is_at_end: bool) -> Result<Vec<Event>> {
+fn message_events(change: &Change, is_at_end: bool, endings: &mut Endings) -> Result<Vec<Event>> {
     let read = |items: &[Item]| items.iter().map(Message::from_item).collect::<Result<Vec<_>>>();
     let about = |kind: &str, message: &Message| {
         Event::new(kind).with("messageId", &message.id()).with("message", &message.members)
@@ -139,13 +141,10 @@ fn message_events(change: &Change, is_at_end: bool) -> Result<Vec<Event>> {
             };
             added.iter().map(created).collect()
         }
-        ([old], [new]) if old.id() == new.id() => {
-            let status = new.get("status").filter(|&status| old.get("status") != Some(status));
-            [about("message-updated", new)]
-                .into_iter()
-                .chain(status.and_then(|status| ending(status, &new.id())))
-                .collect()
-        }
+        ([old], [new]) if old.id() == new.id() => [about("message-updated", new)]
+            .into_iter()
+            .chain(endings.of_message(old, new)?)
+            .collect(),
         (removed, added) => {
             let added: Vec<&Members> = added.iter().map(|message| &message.members).collect();
             vec![
@@ -165,6 +164,9 @@ fn step_events(message_id: &str, old: Option<&Step>, step: &Step, events: &mut V
         events.push(
             event("step-start")
                 .with("metadata", &step.metadata)
+                .with("provider", &step.provider)
+                .with("model", &step.model)
+                .with("startTime", &step.start_time)
                 .with("todoSnapshot", &step.todo_snapshot),
         );
     }
@@ -193,7 +195,6 @@ fn step_events(message_id: &str, old: Option<&Step>, step: &Step, events: &mut V
                 .with("duration", &step.duration)
                 .with("step", &whole),
         );
-        events.extend(step.ends_turn().then(|| ending(step.status, message_id)).flatten());
     }
 }
 
@@ -210,11 +211,11 @@ fn part_events(
         return None;
     }
     if part.is_prose() {
-        let more = part
-            .content
-            .as_deref()?
-            .strip_prefix(old.and_then(|old| old.content.as_deref()).unwrap_or(""))?;
-        return Some(vec![event(Event::delta_kind(part.kind)).with("text", &more)]);
+        let text = part.content.as_deref().unwrap_or("");
+        let more = text.strip_prefix(old.and_then(|old| old.content.as_deref()).unwrap_or(""))?;
+        let mut delta = event(Event::delta_kind(part.kind)).with("text", &more);
+        delta.data.extend(part.seal(SIGNATURE).map(|seal| (SIGNATURE.into(), Json::of(&seal))));
+        return Some(vec![delta]);
     }
     let tool = |kind| event(kind).with("toolId", &part.tool_id).with("name", &part.name);
     let outcome = match (part.is_pending(), part.error.is_null()) {
@@ -232,14 +233,4 @@ fn part_events(
         (_, None) => Some(vec![event("part-added").with("part", part)]),
         _ => None,
     }
-}
-
-fn ending(status: Status, message_id: &str) -> Option<Event> {
-    let kind = match status {
-        Status::Active => return None,
-        Status::Completed => "complete",
-        Status::Error => "error",
-        Status::Abort => "abort",
-    };
-    Some(Event::new(kind).with("messageId", &message_id))
 }

@@ -3,6 +3,7 @@
 //! Events are not stored: they are worked out from each checkpoint and its parent. Only token deltas
 //! are ever sent before they are on disk, and an event's id says how much of them has been seen.
 
+mod endings;
 mod events;
 mod relay;
 mod subscription;

@@ -1,6 +1,7 @@
 //! A conversation as a model's API wants it.
 
 mod anthropic;
+mod content;
 mod openai;
 mod turns;
 
@@ -9,8 +10,8 @@ use utoipa::ToSchema;
 
 use self::turns::Turns;
 use super::transcript::steps_before;
-use super::{Compaction, Message, Part, Step, Transcript, todos};
-use crate::{Json, Result, json};
+use super::{Compaction, Message, Part, Position, Transcript, blocks, todos};
+use crate::{Json, Result};
 
 /// Whose API a context is for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ToSchema)]
@@ -26,9 +27,10 @@ pub enum Format {
 /// Arguments for a model's API, ready to send.
 #[derive(Debug, Default, Serialize, ToSchema)]
 pub struct ModelContext {
-    /// For Anthropic, which takes the system messages apart from the others.
+    /// For Anthropic, which takes the system messages apart from the others: text, or a list of
+    /// blocks if one has a `cache_control`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub system: Option<String>,
+    pub system: Option<Json>,
     /// The messages.
     pub messages: Vec<Json>,
 }
@@ -41,10 +43,16 @@ impl Transcript {
     /// they are in that; otherwise they are with the summary.
     pub fn context(&self, format: Format) -> Result<ModelContext> {
         let mut turns = Turns::default();
-        match self.compaction()? {
-            Some(compaction) => self.gather_compacted(&compaction, &mut turns)?,
-            None => {
-                self.all_messages()?.iter().for_each(|message| turns.add_message(message, None))
+        let compaction = self.compaction()?;
+        let mut todos = match &compaction {
+            Some(compaction) => self.begin_compacted(compaction, &mut turns)?,
+            None => None,
+        };
+        for piece in self.window(&compaction.unwrap_or_default())? {
+            let addition = todos.take_if(|(carrier, _)| *carrier == piece.at).map(|(_, part)| part);
+            match piece.is_dormant {
+                true => turns.add_dormant(piece.parts),
+                false => turns.add(&piece.role, piece.parts.into_iter().chain(addition)),
             }
         }
         Ok(match format {
@@ -53,30 +61,27 @@ impl Transcript {
         })
     }
 
-    fn gather_compacted(&self, compaction: &Compaction, turns: &mut Turns) -> Result<()> {
+    /// Adds the instructions and the summary. Returns the todos, if a message is to carry them.
+    fn begin_compacted(
+        &self,
+        compaction: &Compaction,
+        turns: &mut Turns,
+    ) -> Result<Option<(Position, Part)>> {
         for item in self.messages.read(..compaction.instructions)? {
-            turns.add_message(&Message::from_item(&item)?, None);
+            let message = Message::from_item(&item)?;
+            turns.add(&message.role(), blocks::own_parts(&message));
         }
-        let items = self.messages.read(compaction.first_message..)?;
-        let (messages, other_steps) = self.assemble(&items, compaction.first_step)?;
-        let block = todos::block(&self.frozen_todos()?.map_or_else(|| self.todos(), Ok)?);
-        let carrier = compaction.messages.checked_sub(compaction.first_message).filter(|&next| {
-            messages.get(next).is_some_and(Message::is_request)
-                && steps_before(&items[next]) <= compaction.steps
-        });
-
+        let todos =
+            Part::text(todos::block(&self.frozen_todos()?.map_or_else(|| self.todos(), Ok)?));
+        let next = self.messages.get(compaction.messages)?;
+        let next = next.filter(|next| steps_before(next) <= compaction.steps);
         let summary = format!("The conversation so far, in summary:\n\n{}", compaction.summary);
-        let with_summary = Some(&block).filter(|_| carrier.is_none());
-        turns.add("user", [&summary].into_iter().chain(with_summary).map(Part::text));
-        // The message that was under way goes on, though its beginning was cut off.
-        for (_, item) in
-            other_steps.iter().filter(|(position, _)| *position >= compaction.unfinished_step)
+        if next.as_ref().map(Message::from_item).transpose()?.is_some_and(|next| next.is_request())
         {
-            turns.add("assistant", json::read::<Step>(item)?.parts);
+            turns.add("user", [Part::text(summary)]);
+            return Ok(Some((Position::Message(compaction.messages), todos)));
         }
-        for (place, message) in messages.iter().enumerate() {
-            turns.add_message(message, Some(block.as_str()).filter(|_| carrier == Some(place)));
-        }
-        Ok(())
+        turns.add("user", [Part::text(summary), todos]);
+        Ok(None)
     }
 }

@@ -1,117 +1,126 @@
 //! What both APIs demand, done once: every tool call is answered right after it is made, no result
 //! lacks its call, ids are plain and unique, and nothing is empty.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
-use crate::conversation::blocks::{self, URL};
-use crate::conversation::{Message, Part, PartKind};
+use super::content::{Block, Content, Outcome, cache_control};
+use crate::conversation::blocks::{REDACTED, SIGNATURE};
+use crate::conversation::{Part, PartKind};
 use crate::{Json, Members};
 
-/// The image types that both APIs take.
-const IMAGES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
-
 pub enum Turn {
-    System(String),
-    User(Vec<Content>),
-    Assistant { thoughts: Vec<Thought>, text: Vec<String>, calls: Vec<Call> },
+    System(Vec<Block>),
+    User(Vec<Block>),
+    Assistant { said: Vec<Said>, calls: Vec<Call> },
 }
 
-pub enum Content {
-    Text(String),
-    Image { media_type: String, base64: String },
-    ImageUrl(String),
-    Pdf { name: String, base64: String },
-}
-
-/// Reasoning that Anthropic has signed, and so wants back. Any other is left out.
-pub struct Thought {
-    pub text: String,
-    pub signature: String,
+/// Reasoning is here only if Anthropic has signed or redacted it, and so wants it back unchanged.
+pub enum Said {
+    Text(String, Option<Json>),
+    Thought { text: String, signature: String },
+    Redacted(String),
 }
 
 pub struct Call {
     pub id: String,
-    given_id: Option<String>,
     pub name: String,
     pub input: Json,
-    /// Its text, and whether it is an error.
-    outcome: Option<(String, bool)>,
+    pub cache: Option<Json>,
+    pub outcome: Outcome,
+    is_answered: bool,
+    /// Whether it is left out if no result comes.
+    is_dormant: bool,
 }
 
 #[derive(Default)]
 pub struct Turns {
     turns: Vec<Turn>,
     ids: HashSet<String>,
+    /// By the id that they were given: the turn and place of calls with no result, oldest first.
+    waiting: HashMap<Option<String>, Vec<(usize, usize)>>,
 }
 
 impl Turns {
-    /// `addition` is text to put at the message's end.
-    pub fn add_message(&mut self, message: &Message, addition: Option<&str>) {
-        let role = message.role();
-        self.add(&role, blocks::own_parts(message).into_iter().chain(addition.map(Part::text)));
-        message.steps.iter().for_each(|step| self.add(&role, step.parts.iter().cloned()));
-    }
-
     pub fn add(&mut self, role: &str, parts: impl IntoIterator<Item = Part>) {
         let parts = parts.into_iter().filter(|part| {
-            !part.is_prose() || part.content.as_ref().is_some_and(|text| !text.trim().is_empty())
+            !part.is_prose()
+                || part.is_sealed() && role == "assistant"
+                || part.content.as_ref().is_some_and(|text| !text.trim().is_empty())
         });
         if role == "assistant" {
             return self.add_assistant(parts);
         }
-        let parts: Vec<Part> = parts.filter(|part| !self.answer(part)).collect();
-        let contents: Vec<Content> = parts.into_iter().map(content).collect();
-        match role {
-            _ if contents.is_empty() => {}
-            "system" | "developer" => self.turns.push(Turn::System(
-                contents.iter().map(Content::as_text).collect::<Vec<_>>().join("\n\n"),
-            )),
-            _ => self.turns.push(Turn::User(contents)),
-        }
-    }
-
-    pub fn finish(mut self) -> Vec<Turn> {
-        self.turns.retain(|turn| !matches!(turn, Turn::Assistant { text, calls, .. } if text.is_empty() && calls.is_empty()));
-        self.turns
-    }
-
-    fn add_assistant(&mut self, parts: impl Iterator<Item = Part>) {
-        let mut is_open = false;
+        let mut blocks = Vec::new();
         for part in parts {
             if self.answer(&part) {
                 continue;
             }
-            let call = part
-                .name
-                .is_some()
-                .then(|| self.call(&part))
-                .filter(|_| part.kind == PartKind::Tool);
-            // What is said after a call was said knowing its result, so it is another turn.
-            let follows_a_call = matches!(self.turns.last(), Some(Turn::Assistant { calls, .. }) if calls.iter().any(|call| call.outcome.is_some()));
-            if !std::mem::replace(&mut is_open, true) || follows_a_call && call.is_none() {
-                self.turns.push(Turn::Assistant {
-                    thoughts: Vec::new(),
-                    text: Vec::new(),
-                    calls: Vec::new(),
-                });
+            let outcome = Outcome::of(&part).filter(|_| part.kind == PartKind::Tool);
+            let files = outcome.into_iter().flat_map(|outcome| outcome.contents);
+            blocks.push(Block::from(part));
+            blocks.extend(
+                files.filter(|file| !file.is_text()).map(|content| Block { content, cache: None }),
+            );
+        }
+        match role {
+            _ if blocks.is_empty() => {}
+            "system" | "developer" => self.turns.push(Turn::System(blocks)),
+            _ => self.turns.push(Turn::User(blocks)),
+        }
+    }
+
+    /// Adds calls, and their reasoning, that appear only if a result follows.
+    pub fn add_dormant(&mut self, parts: Vec<Part>) {
+        if !parts.iter().any(Part::is_pending) {
+            return;
+        }
+        let first = self.turns.len();
+        self.turns.push(Turn::Assistant { said: Vec::new(), calls: Vec::new() });
+        self.add_assistant(parts.into_iter());
+        for turn in &mut self.turns[first..] {
+            if let Turn::Assistant { calls, .. } = turn {
+                calls.iter_mut().for_each(|call| call.is_dormant = true);
             }
-            let Some(Turn::Assistant { thoughts, text, calls }) = self.turns.last_mut() else {
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Turn> {
+        self.turns.retain_mut(|turn| {
+            let Turn::Assistant { said, calls } = turn else { return true };
+            calls.retain(|call| call.is_answered || !call.is_dormant);
+            // Anthropic refuses a message that ends in reasoning.
+            while calls.is_empty() && said.pop_if(|last| last.text().is_none()).is_some() {}
+            !said.is_empty() || !calls.is_empty()
+        });
+        self.turns
+    }
+
+    fn add_assistant(&mut self, parts: impl Iterator<Item = Part>) {
+        // Reasoning that has led to nothing yet belongs with what comes next.
+        let mut is_open = matches!(self.turns.last(), Some(Turn::Assistant { said, calls })
+            if calls.is_empty() && said.last().is_none_or(|last| last.text().is_none()));
+        for part in parts {
+            if self.answer(&part) {
                 continue;
-            };
-            match (call, part.kind) {
-                (Some(call), _) => calls.push(call),
-                (None, PartKind::Reasoning) => {
-                    let signature = part.extra.get("signature").and_then(Json::decode);
-                    thoughts.extend(
-                        part.content
-                            .zip(signature)
-                            .map(|(text, signature)| Thought { text, signature }),
-                    );
+            }
+            let call =
+                (part.kind == PartKind::Tool && part.name.is_some()).then(|| self.call(&part));
+            // What is said after a call was said knowing its result, so it is another turn.
+            let follows_a_call = matches!(self.turns.last(), Some(Turn::Assistant { calls, .. })
+                if calls.iter().any(|call| call.is_answered));
+            if !std::mem::replace(&mut is_open, true) || follows_a_call && call.is_none() {
+                self.turns.push(Turn::Assistant { said: Vec::new(), calls: Vec::new() });
+            }
+            let turn = self.turns.len() - 1;
+            let Turn::Assistant { said, calls } = &mut self.turns[turn] else { continue };
+            match call {
+                Some(call) => {
+                    if !call.is_answered {
+                        self.waiting.entry(part.tool_id).or_default().push((turn, calls.len()));
+                    }
+                    calls.push(call);
                 }
-                (None, _) => text.push(content(part).as_text().to_owned()),
+                None => said.extend(Said::of(part)),
             }
         }
     }
@@ -121,12 +130,15 @@ impl Turns {
         if part.kind != PartKind::Tool || part.name.is_some() {
             return false;
         }
-        let mut calls = self.turns.iter_mut().rev().take(64).flat_map(|turn| match turn {
-            Turn::Assistant { calls, .. } => &mut calls[..],
-            _ => &mut [],
-        });
-        let waiting = calls.find(|call| call.outcome.is_none() && call.given_id == part.tool_id);
-        waiting.map(|call| call.outcome = outcome(part)).is_some()
+        let Some(waiting) = self.waiting.get_mut(&part.tool_id) else { return false };
+        let (Some(&(turn, _)), Some(outcome)) = (waiting.last(), Outcome::of(part)) else {
+            return false;
+        };
+        let (_, place) = waiting.remove(waiting.partition_point(|(earlier, _)| *earlier < turn));
+        if let Turn::Assistant { calls, .. } = &mut self.turns[turn] {
+            (calls[place].outcome, calls[place].is_answered) = (outcome, true);
+        }
+        true
     }
 
     fn call(&mut self, part: &Part) -> Call {
@@ -139,77 +151,40 @@ impl Turns {
             object if object.starts_with('{') => part.input.clone(),
             _ => Json::of(&Members::from([("input".to_owned(), part.input.clone())])),
         };
+        let outcome = Outcome::of(part);
         Call {
             id,
-            given_id: part.tool_id.clone(),
             name: plain(part.name.as_deref(), 64),
             input,
-            outcome: outcome(part),
+            // A part that holds its result ends with that, and so does what it wants cached.
+            cache: cache_control(part).filter(|_| outcome.is_none()),
+            is_answered: outcome.is_some(),
+            is_dormant: false,
+            outcome: outcome.unwrap_or_else(Outcome::interrupted),
         }
     }
 }
 
-impl Call {
-    /// Its text, and whether it is an error.
-    pub fn outcome(&self) -> (&str, bool) {
-        self.outcome
-            .as_ref()
-            .map_or(("The call was interrupted, and has no result.", true), |(text, failed)| {
-                (text, *failed)
-            })
+impl Said {
+    fn of(part: Part) -> Option<Self> {
+        if part.kind != PartKind::Reasoning {
+            let Block { content, cache } = part.into();
+            return Some(match content {
+                Content::Text(text) => Self::Text(text, cache),
+                file => Self::Text(file.as_text().to_owned(), cache),
+            });
+        }
+        part.seal(REDACTED).map(Self::Redacted).or_else(|| {
+            let signature = part.seal(SIGNATURE)?;
+            Some(Self::Thought { text: part.content.unwrap_or_default(), signature })
+        })
     }
-}
 
-impl Content {
-    /// For where only text may stand.
-    pub fn as_text(&self) -> &str {
+    /// `None` for reasoning.
+    pub fn text(&self) -> Option<&str> {
         match self {
-            Self::Text(text) | Self::ImageUrl(text) => text,
-            Self::Image { .. } => "[An image]",
-            Self::Pdf { .. } => "[A PDF file]",
-        }
-    }
-}
-
-fn outcome(part: &Part) -> Option<(String, bool)> {
-    let failed = !part.error.is_null();
-    let json = if failed { &part.error } else { &part.result };
-    let blocks = json.decode::<Vec<Members>>().filter(|blocks| {
-        !blocks.is_empty() && blocks.iter().all(|block| block.contains_key("type"))
-    });
-    let texts = blocks.map(|blocks| {
-        blocks
-            .iter()
-            .map(|block| content(blocks::block(block)).as_text().to_owned())
-            .collect::<Vec<_>>()
-    });
-    (!json.is_absent())
-        .then(|| (texts.map_or_else(|| json.to_text(), |texts| texts.join("\n")), failed))
-}
-
-fn content(part: Part) -> Content {
-    let name = part.relative_path.clone().unwrap_or_else(|| "attachment".to_owned());
-    let url = part.extra.get(URL).and_then(Json::decode);
-    match (part.kind, part.media_type.as_deref(), part.base64.clone()) {
-        (PartKind::Text | PartKind::Reasoning, ..) => {
-            Content::Text(part.content.unwrap_or_default())
-        }
-        (PartKind::Error, ..) => Content::Text(format!("[Error: {}]", part.error.to_text())),
-        (PartKind::Tool, ..) => {
-            Content::Text(format!("[A tool's result: {}]", outcome(&part).unwrap_or_default().0))
-        }
-        (PartKind::File, Some(image), Some(base64)) if IMAGES.contains(&image) => {
-            Content::Image { media_type: image.to_owned(), base64 }
-        }
-        (PartKind::File, Some("application/pdf"), Some(base64)) => Content::Pdf { name, base64 },
-        (PartKind::File, _, base64) => {
-            let text = base64
-                .and_then(|base64| String::from_utf8(BASE64_STANDARD.decode(base64).ok()?).ok());
-            let described = text.map_or_else(
-                || format!("[The file {name}]"),
-                |text| format!("[The file {name}:]\n{text}"),
-            );
-            url.map_or(Content::Text(described), Content::ImageUrl)
+            Self::Text(text, _) => Some(text),
+            _ => None,
         }
     }
 }
