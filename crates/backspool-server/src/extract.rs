@@ -8,6 +8,8 @@ use axum::http::request::Parts;
 use axum::http::{StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use futures_util::StreamExt;
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use crate::MAX_BODY;
@@ -18,6 +20,9 @@ const BODY_TIME: Duration = Duration::from_secs(120);
 
 const SMALL_BODY: usize = 64 << 10;
 
+/// The most that is set aside for a body on the client's word alone.
+const RESERVED: usize = 16 << 20;
+
 /// A request's body, not yet parsed: parsing a large one belongs on a worker thread.
 pub struct Body(Bytes);
 
@@ -27,7 +32,7 @@ pub struct Path<T>(pub T);
 
 impl Body {
     /// The content type is not consulted. The check on origins is what keeps other sites out.
-    pub fn parse<T: DeserializeOwned>(&self) -> ApiResult<T> {
+    pub fn parse<'a, T: Deserialize<'a>>(&'a self) -> ApiResult<T> {
         let json = self.0.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.0);
         // No body at all is an object with no members.
         let json = if json.is_empty() { b"{}" } else { json };
@@ -62,7 +67,7 @@ pub async fn keep_connection_usable(request: Request, next: Next) -> ApiResult<R
 impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = ApiError;
 
-    async fn from_request(request: Request, state: &S) -> ApiResult<Self> {
+    async fn from_request(request: Request, _: &S) -> ApiResult<Self> {
         let too_large = || {
             let detail = format!("The body is over the limit of {} MiB", MAX_BODY >> 20);
             ApiError::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
@@ -70,12 +75,23 @@ impl<S: Send + Sync> FromRequest<S> for Body {
         if declared_len(&request) > Some(MAX_BODY) {
             return Err(too_large());
         }
-        match tokio::time::timeout(BODY_TIME, Bytes::from_request(request, state)).await {
-            Ok(Ok(bytes)) => Ok(Self(bytes)),
-            Ok(Err(error)) if error.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large()),
-            Ok(Err(error)) => Err(ApiError::new(error.status(), error.body_text())),
-            Err(_) => Err(ApiError::new(StatusCode::REQUEST_TIMEOUT, "The body came too slowly")),
-        }
+        // Copied as it arrives, so that the connection reuses one small buffer.
+        let mut body = Vec::with_capacity(declared_len(&request).unwrap_or(0).min(RESERVED));
+        let mut pieces = request.into_body().into_data_stream();
+        let receive = async {
+            while let Some(piece) = pieces.next().await {
+                let piece = piece.map_err(|error| {
+                    ApiError::new(StatusCode::BAD_REQUEST, format!("The body broke off: {error}"))
+                })?;
+                if body.len() + piece.len() > MAX_BODY {
+                    return Err(too_large());
+                }
+                body.extend_from_slice(&piece);
+            }
+            Ok(Self(body.into()))
+        };
+        let too_slow = |_| ApiError::new(StatusCode::REQUEST_TIMEOUT, "The body came too slowly");
+        tokio::time::timeout(BODY_TIME, receive).await.map_err(too_slow)?
     }
 }
 

@@ -11,7 +11,6 @@ mod server;
 
 use std::sync::Arc;
 
-use axum::extract::DefaultBodyLimit;
 use axum::{Router, middleware};
 use backspool::Store;
 use tower_http::catch_panic::CatchPanicLayer;
@@ -44,7 +43,6 @@ struct App {
 fn router(store: Store, config: Config, live: Live) -> Router {
     let app = App { store, config: Arc::new(config), live };
     routes::all(&app)
-        .layer(DefaultBodyLimit::max(MAX_BODY))
         .layer(CatchPanicLayer::custom(|_| error::panicked()))
         .layer(guard::cors(&app.config))
         .layer(middleware::from_fn_with_state(app.clone(), guard::check))

@@ -44,6 +44,6 @@ pub mod upkeep;
 
 pub use backspool_store::*;
 
-pub use crate::json::{Json, JsonObject, MAX_NESTING, Members};
+pub use crate::json::{Json, JsonObject, JsonObjectRef, MAX_NESTING, Members};
 pub use crate::progress::Progress;
 pub use crate::shell::shell_word;

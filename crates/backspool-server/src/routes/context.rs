@@ -1,8 +1,8 @@
 //! `/v1/context`: saving and loading a conversation whole.
 
 use axum::response::Response;
-use backspool::conversation::{Context, Conversation};
-use backspool::{JsonObject, Timestamp};
+use backspool::conversation::{Context, ContextRef, Conversation};
+use backspool::{JsonObject, JsonObjectRef, Timestamp};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::router::OpenApiRouter;
@@ -19,11 +19,15 @@ pub fn routes() -> OpenApiRouter<App> {
 }
 
 #[derive(Deserialize, ToSchema)]
-struct SaveContext {
+struct SaveContext<'a> {
     conversation_id: String,
     user_id: String,
-    messages: Vec<JsonObject>,
-    chat_messages: Vec<JsonObject>,
+    #[serde(borrow)]
+    #[schema(value_type = Vec<JsonObject>)]
+    messages: Vec<JsonObjectRef<'a>>,
+    #[serde(borrow)]
+    #[schema(value_type = Vec<JsonObject>)]
+    chat_messages: Vec<JsonObjectRef<'a>>,
     /// Absent or null leaves the document as it is; an empty string clears it.
     current_blog_content: Option<String>,
     /// As for `current_blog_content`.
@@ -48,13 +52,13 @@ async fn save_context(caller: Caller, body: Body) -> ApiResult<Response> {
     reply(move || {
         let request: SaveContext = body.parse()?;
         let thread = caller.acting_as(Some(&request.user_id))?.thread(&request.conversation_id)?;
-        let context = Context {
-            messages: request.messages,
-            chat_messages: request.chat_messages,
-            document: request.current_blog_content,
-            image: request.current_blog_image,
+        let context = ContextRef {
+            messages: &request.messages,
+            chat_messages: &request.chat_messages,
+            document: request.current_blog_content.as_deref(),
+            image: request.current_blog_image.as_deref(),
         };
-        Conversation::new(thread).save_context(&context)?;
+        Conversation::new(thread).save_context_ref(context)?;
         let message_count = context.messages.len();
         Ok(ContextSaved { status: "saved", message_count, timestamp: Timestamp::now() })
     })

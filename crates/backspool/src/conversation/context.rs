@@ -2,7 +2,7 @@
 
 use super::slot::{CHAT_MESSAGES, DOCUMENT, IMAGE, MESSAGES};
 use super::{Conversation, Writer};
-use crate::{Checkpoint, Draft, JsonObject, Result};
+use crate::{Checkpoint, Draft, JsonObject, JsonObjectRef, Result};
 
 /// A conversation as a whole.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -15,6 +15,19 @@ pub struct Context {
     pub document: Option<String>,
     /// The document's image, as a URL. `None` is as for `document`.
     pub image: Option<String>,
+}
+
+/// A [`Context`] that borrows its messages, such as from a request's body, and so spares copying them.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct ContextRef<'a> {
+    /// As [`Context::messages`].
+    pub messages: &'a [JsonObjectRef<'a>],
+    /// As [`Context::chat_messages`].
+    pub chat_messages: &'a [JsonObjectRef<'a>],
+    /// As [`Context::document`].
+    pub document: Option<&'a str>,
+    /// As [`Context::image`].
+    pub image: Option<&'a str>,
 }
 
 impl Context {
@@ -33,14 +46,24 @@ impl Conversation {
     /// Saves the context, storing only what changed. What it replaces stays in the history, so a
     /// writer with an old copy destroys nothing. Saving the same context again adds no checkpoint.
     pub fn save_context(&self, context: &Context) -> Result<Checkpoint> {
+        self.save_context_ref(ContextRef {
+            messages: &context.messages.iter().map(Into::into).collect::<Vec<_>>(),
+            chat_messages: &context.chat_messages.iter().map(Into::into).collect::<Vec<_>>(),
+            document: context.document.as_deref(),
+            image: context.image.as_deref(),
+        })
+    }
+
+    /// [`save_context`](Self::save_context), for one that is borrowed.
+    pub fn save_context_ref(&self, context: ContextRef) -> Result<Checkpoint> {
         let saved = self.write("context", |Writer { draft, .. }| {
             if draft.follows_an_aside() {
                 draft.may_resemble_last_version()?;
             }
-            draft.set(MESSAGES, &context.messages)?;
-            draft.set(CHAT_MESSAGES, &context.chat_messages)?;
-            set_text(draft, DOCUMENT, context.document.as_deref())?;
-            set_text(draft, IMAGE, context.image.as_deref())
+            draft.set(MESSAGES, context.messages)?;
+            draft.set(CHAT_MESSAGES, context.chat_messages)?;
+            set_text(draft, DOCUMENT, context.document)?;
+            set_text(draft, IMAGE, context.image)
         });
         Ok(saved?.1)
     }

@@ -34,6 +34,7 @@ mod message;
 mod model;
 pub mod notes;
 mod search;
+mod sieve;
 mod snapshot;
 mod step;
 pub(crate) mod todos;
@@ -44,7 +45,7 @@ mod writer;
 
 pub use self::briefing::{Briefing, Reader, recall_command};
 pub use self::compaction::Compaction;
-pub use self::context::Context;
+pub use self::context::{Context, ContextRef};
 pub use self::message::{Message, NewMessage};
 pub use self::model::{Format, ModelContext};
 pub use self::search::{Hit, Search};

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use regex::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
 use serde::Serialize;
 
+use super::sieve::Sieve;
 use super::slot::{COMPACTION, DECISIONS, DOCUMENT, MESSAGES, NOTES, STEPS, SUMMARIES, TODOS};
 use crate::{Checkpoint, Error, Item, Json, Members, Result, Sequence};
 
@@ -59,8 +59,7 @@ enum Level {
 /// A compiled pattern.
 pub struct Search {
     pattern: Regex,
-    /// Matches the stored JSON of every item that `pattern` could match, so the rest are not parsed.
-    sieve: Option<regex::bytes::Regex>,
+    sieve: Option<Sieve>,
 }
 
 /// The first match in one message, step or other item.
@@ -103,16 +102,7 @@ impl Search {
         let any_case = !" ".chars().chain(source.chars()).zip(source.chars()).any(is_capital);
         let built = RegexBuilder::new(&source).case_insensitive(any_case).multi_line(true).build();
         let pattern = built.map_err(|error| Error::invalid(error.to_string()))?;
-        let needed = regex_syntax::parse(&source).ok().as_ref().and_then(needed_words);
-        let sieve = needed.and_then(|words| {
-            let choices: Vec<String> = words.iter().map(|word| regex::escape(word)).collect();
-            regex::bytes::RegexBuilder::new(&choices.join("|"))
-                .case_insensitive(any_case)
-                .unicode(false)
-                .build()
-                .ok()
-        });
-        Ok(Self { pattern, sieve })
+        Ok(Self { pattern, sieve: Sieve::new(&source) })
     }
 
     /// Searches these states on every core, and the messages and steps that only the versions of
@@ -178,7 +168,7 @@ impl Search {
         items: &[Item],
     ) -> Vec<Hit> {
         let search = |(index, item): (usize, &Item)| {
-            if self.sieve.as_ref().is_some_and(|sieve| !sieve.is_match(item.bytes())) {
+            if self.sieve.as_ref().is_some_and(|sieve| !sieve.passes(item.bytes())) {
                 return None;
             }
             let json: Json = serde_json::from_slice(item.bytes()).ok()?;
@@ -238,28 +228,5 @@ impl Search {
             text[from..text.floor_char_boundary(end + AROUND)].to_owned(),
             found.start() - from..end - from,
         ))
-    }
-}
-
-/// Words of which every match must contain one, made only of characters that JSON writers leave alone.
-fn needed_words(hir: &Hir) -> Option<Vec<String>> {
-    match hir.kind() {
-        HirKind::Literal(literal) => {
-            let runs = literal
-                .0
-                .split(|byte| !byte.is_ascii_alphanumeric() && !b" _-.,:;()".contains(byte));
-            let longest = runs.max_by_key(|run| run.len()).filter(|run| !run.is_empty())?;
-            Some(vec![String::from_utf8_lossy(longest).into_owned()])
-        }
-        HirKind::Capture(group) => needed_words(&group.sub),
-        HirKind::Repetition(repeat) if repeat.min > 0 => needed_words(&repeat.sub),
-        HirKind::Concat(parts) => parts
-            .iter()
-            .filter_map(needed_words)
-            .max_by_key(|words| words.iter().map(String::len).min()),
-        HirKind::Alternation(choices) => {
-            Some(choices.iter().map(needed_words).collect::<Option<Vec<_>>>()?.concat())
-        }
-        _ => None,
     }
 }

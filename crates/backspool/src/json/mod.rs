@@ -6,7 +6,7 @@ mod value;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use self::object::JsonObject;
+pub use self::object::{JsonObject, JsonObjectRef};
 pub use self::value::Json;
 use crate::{Error, Item, Result};
 

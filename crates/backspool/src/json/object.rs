@@ -14,6 +14,10 @@ use crate::{Error, Item, Result};
 #[serde(transparent)]
 pub struct JsonObject(Box<RawValue>);
 
+/// A [`JsonObject`] that is still part of the text that it was parsed from.
+#[derive(Clone, Copy, Debug)]
+pub struct JsonObjectRef<'a>(&'a RawValue);
+
 impl JsonObject {
     /// Writes out any value that serialises as an object.
     pub fn encode(value: &impl Serialize) -> Result<Self> {
@@ -41,11 +45,35 @@ impl JsonObject {
     }
 
     fn check(raw: Box<RawValue>) -> Result<Self> {
+        JsonObjectRef::check(&raw)?;
+        Ok(Self(raw))
+    }
+}
+
+impl<'a> JsonObjectRef<'a> {
+    fn check(raw: &'a RawValue) -> Result<Self> {
         if !raw.get().starts_with('{') {
             return Err(Error::invalid("expected a JSON object"));
         }
-        check_nesting(raw.get().as_bytes())?;
-        Ok(Self(raw))
+        check_nesting(raw.get().as_bytes()).map(|()| Self(raw))
+    }
+}
+
+impl<'a> From<&'a JsonObject> for JsonObjectRef<'a> {
+    fn from(object: &'a JsonObject) -> Self {
+        Self(&object.0)
+    }
+}
+
+impl From<&JsonObjectRef<'_>> for Item {
+    fn from(object: &JsonObjectRef) -> Self {
+        object.0.get().into()
+    }
+}
+
+impl<'de: 'a, 'a> Deserialize<'de> for JsonObjectRef<'a> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::check(Deserialize::deserialize(deserializer)?).map_err(serde::de::Error::custom)
     }
 }
 
