@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use crate::corpus::{Corpus, sysroot};
+use crate::hooks::Agent;
 use crate::measure::{Figure, Target, disk_usage, median, peak_memory, row, scratch, seconds};
 use crate::server::backspool;
 
@@ -204,13 +205,30 @@ fn compare(corpus: &mut Corpus, count: usize, label: &str, gain: f64) -> Result<
         );
     }
 
+    let (mut agent, mut ours, mut git) =
+        (Agent::new(&bench.path("store"), &bench.path("work"))?, Vec::new(), Vec::new());
+    for _ in 0..21 {
+        agent.tool("PreToolUse", "Bash")?;
+        bench.edit_three(corpus)?;
+        ours.push(agent.tool("PostToolUse", "Bash")?);
+        git.push(bench.git_snapshot()?);
+    }
+    row(
+        &label("hook after three changed"),
+        median(&ours),
+        "git",
+        median(&git),
+        Target::Better(gain),
+    );
+
+    bench.ours(&["save"])?;
     bench.git(&[&["commit", "-qm", "second"]])?;
     flush()?;
     let (mut ours, mut git) = (Vec::new(), Vec::new());
     for _ in 0..21 {
         let random = corpus.random.clone();
         bench.edit_three(corpus)?;
-        ours.push(bench.ours(&["restore", "v43"])?);
+        ours.push(bench.ours(&["restore", "v44"])?);
         // The same three, so that neither tool finds other files touched.
         corpus.random = random;
         bench.edit_three(corpus)?;

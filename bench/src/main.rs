@@ -5,6 +5,7 @@ mod conversations;
 mod corpus;
 mod engine;
 mod folders;
+mod hooks;
 mod measure;
 mod server;
 
@@ -27,6 +28,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("agents/todos", agents::todos),
     ("agents/context", agents::context),
     ("agents/import", agents::import_and_search),
+    ("hooks", hooks::without_and_with_a_long_transcript),
     ("folders/small", folders::small),
     ("folders/medium", folders::medium),
     ("folders/large", folders::large),

@@ -67,18 +67,18 @@ def test_a_rewind_takes_back_the_chat_and_what_the_shell_did(client, project, ba
     listing = [Turn(tool="TaskList", input={})] if client.name == "claude" else []
     request = client.say("FOURTH request", client.shell("touch e.txt"), *listing)
     assert client.id == rewound["resume_id"]
-    assert [word in request for word in ("FIRST", "SECOND", "THIRD")] == [True, False, False]
+    assert [f"{word} request" in request for word in ("FIRST", "SECOND", "THIRD")] == [True, False, False]
     assert not listing or "[pending] Feed the OTTER" in request
     assert backspool.json("-t", rewound["thread"], "log", "--all")[-1]["reason"] == "fork"
 
     client.take_up(backspool.json("rewind", "--back", "1"))
     assert project.names() == ["a.txt", "old.txt"]
     request = client.say("FIFTH request")
-    assert [word in request for word in ("FIRST", "FOURTH")] == [True, False]
+    assert [f"{word} request" in request for word in ("FIRST", "FOURTH")] == [True, False]
 
     client.take_up(backspool.json("rewind", "--back", "2"))
     assert project.names() == ["old.txt"]
-    assert "FIRST" not in client.say("SIXTH request")
+    assert "FIRST request" not in client.say("SIXTH request")
     backspool("undo")
     assert project.names() == ["a.txt", "old.txt"]
 

@@ -67,20 +67,15 @@ impl Adapter for Gemini {
         })
     }
 
-    /// It writes the summary as a message, then removes the old ones and puts that first.
+    /// It writes the summary, its own acknowledgement and the messages that it keeps, all in a row,
+    /// and then removes the old ones. Resuming may remove messages too, but adds none first.
     fn compaction_in(&self, lines: &[Item]) -> Option<String> {
-        lines_with("\"removeIds\"", lines).find_map(|(_, row)| {
-            let order: Vec<String> = row.object("$patch").json("orderIds").decode()?;
-            // The very first message may be the client's own introduction, which is not new.
-            order.iter().take(2).find_map(|id| {
-                let (_, message) =
-                    lines_with(id, lines).find(|(_, row)| row.text("id").as_ref() == Some(id))?;
-                message
-                    .objects("content")?
-                    .first()?
-                    .text("text")
-                    .filter(|text| !text.starts_with("<session_context>"))
-            })
+        lines_with("\"removeIds\"", lines).find_map(|(removal, row)| {
+            row.object("$patch").text("removeIds")?;
+            let earlier =
+                lines[..removal].iter().rev().map_while(|line| Payload::parse(line.bytes()).ok());
+            let summary = earlier.take_while(|row| row.text("id").is_some()).skip(1).last()?;
+            summary.objects("content")?.first()?.text("text")
         })
     }
 

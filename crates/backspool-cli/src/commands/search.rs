@@ -59,6 +59,7 @@ fn print(out: &mut Output, hit: &Hit, with_thread: bool) -> Outcome {
     if with_thread {
         write!(out, "{CYAN}{}{CYAN:#} ", one_line(&hit.thread))?;
     }
+    hit.version.map_or(Ok(()), |number| write!(out, "{DIM}v{number}{DIM:#} "))?;
     let role = hit.role.as_ref().map(|role| format!(" {}", one_line(role))).unwrap_or_default();
     let parts = [0..hit.matched.start, hit.matched.clone(), hit.matched.end..hit.text.len()];
     let [before, matched, after] =

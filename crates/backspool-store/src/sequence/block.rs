@@ -43,7 +43,7 @@ impl Block {
 
     pub fn items(self) -> Result<Vec<Placed>> {
         let plain = codec::decode(self.encoding, self.body);
-        let items: Option<Vec<Item>> = plain.and_then(|plain| postcard::from_bytes(&plain).ok());
+        let items = plain.as_ref().and_then(Item::decode_all);
         let items = items.ok_or_else(|| Error::damaged("a block of a log cannot be decoded"))?;
         Ok(self.positions.into_iter().flatten().zip(items).collect())
     }

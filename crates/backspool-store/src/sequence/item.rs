@@ -86,6 +86,19 @@ impl Item {
         })
     }
 
+    /// Decodes a list of items that keep `encoded` alive, instead of copying their parts of it.
+    pub(crate) fn decode_all(encoded: &Bytes) -> Option<Vec<Self>> {
+        let borrowed: Vec<(&[u8], u32, Vec<Reference>, bool)> =
+            postcard::from_bytes(encoded).ok()?;
+        let own = |(data, key_len, references, spilled)| Self {
+            data: encoded.slice_ref(data),
+            key_len,
+            references,
+            spilled,
+        };
+        Some(borrowed.into_iter().map(own).collect())
+    }
+
     /// About how many bytes it takes to store. Trees are cut by it, so it is part of the format.
     pub(crate) fn weight(&self) -> usize {
         self.data.len() + 40 * self.references.len() + 4
