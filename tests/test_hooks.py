@@ -66,7 +66,7 @@ def test_only_this_conversations_changes_are_reverted(project, chat):
     assert chat.rewind("--include-conflicts") == [["before", "both"], []]
     assert (project.root / "both").read_text() == "0"
     project.backspool("undo")
-    assert (project.root / "both").read_text() == "by hand"
+    assert [(project.root / name).read_text() for name in ("both", "named")] == ["by hand", "1"]
 
 
 def test_what_appears_while_another_conversation_works_is_in_doubt(project, chat):
@@ -267,3 +267,57 @@ def test_the_clients_own_rewind_is_not_brought_back(project, chat, tmp_path):
     expected = "".join(original.splitlines(keepends=True)[:2]).replace(chat.id, new_id)
     assert transcript.with_stem(new_id).read_text() == expected
     assert transcript.read_text() == original
+
+
+def test_an_ignored_file_that_was_moved_is_not_deleted(project, chat):
+    project.write({".gitignore": ".env\ncache", ".env": "the only copy", "a/cache": "", "a/b": ""})
+    chat.prompt()
+    with chat.tool():
+        (project.root / ".env").rename(project.root / "config")
+    with chat.tool():
+        (project.root / "a").rename(project.root / "moved")
+    assert chat.rewind("--dry-run") == [["a", "a/b", "moved/b"], ["config"]]
+    assert (
+        ".env is not rewound" in project.backspool.run("rewind", "--back=1", "--files-only").stderr
+    )
+
+
+def test_a_file_that_the_agent_makes_ignored_is_still_rewound(project, chat, tmp_path):
+    project.write({"notes/a": "precious"})
+    chat.prompt()
+    with chat.tool("Write", file_path=".gitignore"):
+        project.write({".gitignore": "notes"})
+    with chat.tool():
+        (project.root / "notes/a").unlink()
+    assert chat.rewind() == [[".gitignore", "notes/a"], []]
+    project.backspool("-t", chat.thread, "undo", cwd=tmp_path)
+    assert not (project.root / "notes/a").exists()
+
+
+def test_a_step_whose_beginning_was_missed_leaves_its_changes_in_doubt(project, chat):
+    chat.prompt()
+    project.write({"made": "1"})
+    chat.fire("PostToolUse", tool_name="Bash", tool_input={}, tool_use_id="unseen")
+    assert chat.rewind() == [[], ["made"]]
+
+
+def test_a_subfolder_that_opts_out_is_not_captured_even_when_edited(project, chat):
+    project.write({"private/.backspool-off": "", "private/key": "secret"})
+    chat.prompt()
+    with chat.tool("Edit", file_path="private/key"):
+        project.write({"private/key": "edited"})
+    listed = project.backspool.json("-t", chat.thread, "show", "files")
+    assert [one["type"] for one in listed] == ["not_captured"]
+    assert (
+        "key is not rewound" in project.backspool.run("rewind", "--back=1", "--files-only").stderr
+    )
+
+
+def test_a_long_transcript_from_before_the_hooks_is_rewound_whole(project, tmp_path):
+    transcript = tmp_path / "session-now-12345678.jsonl"
+    transcript.write_text(f'{{"type":"gemini","content":"{"x" * 10_000}"}}\n' * 1000)
+    event = {"hook_event_name": "BeforeAgent", "session_id": "12345678-9", "prompt": "Go"}
+    event |= {"cwd": str(project.root), "transcript_path": str(transcript)}
+    project.backspool("hook", "gemini", input=json.dumps(event))
+    new_id = project.backspool.json("rewind", "--back=1")["resume_id"]
+    assert transcript.with_stem(f"session-now-{new_id[:8]}").read_text() == transcript.read_text()

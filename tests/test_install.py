@@ -61,3 +61,13 @@ def test_the_chosen_retention_applies_to_new_conversations(project, backspool):
     assert "codex installed, last fired" in backspool("status")
     backspool("gc")
     assert backspool.json("status")["checkpoints"] == 1
+
+
+def test_a_command_of_the_users_that_runs_the_hook_is_left_alone(project, backspool):
+    theirs = {"hooks": {"Stop": [{"hooks": [{"command": "~/notify.sh; backspool hook claude"}]}]}}
+    project.write({FILES["claude"]: json.dumps(theirs)})
+    for command in ("install", "uninstall"):
+        backspool("--store", project.root / "it's odd", command, "claude", "--project")
+        settings = json.loads((project.root / FILES["claude"]).read_text())
+        assert settings["hooks"]["Stop"] == theirs["hooks"]["Stop"]
+    assert settings == theirs

@@ -67,7 +67,7 @@ pub fn without_and_with_a_long_transcript(corpus: &mut Corpus) -> Result<()> {
         long.talk(corpus, 50)?;
         long.tool("PostToolUse", "Read")?;
     }
-    // The real program, not a version manager's script in front of it.
+    // At its quickest: with no version manager's script in front of it, and no site packages.
     let python =
         Command::new("python3").args(["-c", "import sys; print(sys.executable)"]).output()?.stdout;
     let python = String::from_utf8(python)?;
@@ -79,14 +79,14 @@ pub fn without_and_with_a_long_transcript(corpus: &mut Corpus) -> Result<()> {
                 times.push(agent.tool("PostToolUse", tool)?);
             }
             peer.push(seconds(|| {
-                Ok(Command::new(python.trim()).args(["-c", "import json"]).status()?)
+                Ok(Command::new(python.trim()).args(["-S", "-c", "import json"]).status()?)
             })?);
         }
         if tool == "Read" {
             row(
                 what,
                 median(&early),
-                "`python3 -c \"import json\"`",
+                "`python3 -S -c \"import json\"`",
                 median(&peer),
                 Target::AtMost(0.5),
             );

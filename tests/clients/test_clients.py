@@ -67,7 +67,11 @@ def test_a_rewind_takes_back_the_chat_and_what_the_shell_did(client, project, ba
     listing = [Turn(tool="TaskList", input={})] if client.name == "claude" else []
     request = client.say("FOURTH request", client.shell("touch e.txt"), *listing)
     assert client.id == rewound["resume_id"]
-    assert [f"{word} request" in request for word in ("FIRST", "SECOND", "THIRD")] == [True, False, False]
+    assert [f"{word} request" in request for word in ("FIRST", "SECOND", "THIRD")] == [
+        True,
+        False,
+        False,
+    ]
     assert not listing or "[pending] Feed the OTTER" in request
     assert backspool.json("-t", rewound["thread"], "log", "--all")[-1]["reason"] == "fork"
 

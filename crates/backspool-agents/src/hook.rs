@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use backspool::conversation::{Briefing, Reader, Transcript, recall_command};
-use backspool::folder::Folder;
+use backspool::folder::{Folder, OPT_OUT};
 use backspool::{Checkpoint, Error, Options, Result, Store};
 use serde_json::{Map, json};
 
@@ -12,9 +12,6 @@ use crate::Client;
 use crate::client::Payload;
 use crate::event::{Effect, Event, Happening};
 use crate::record::Recorder;
-
-/// Nothing is recorded in a folder that has a file of this name, or beneath one.
-pub const OPT_OUT: &str = ".backspool-off";
 
 /// Claude Code takes 10,000 UTF-16 units and Codex about as many bytes. Past that, each cuts.
 const BRIEFING_BYTES: usize = 9500;
@@ -112,7 +109,8 @@ fn is_of_concern(event: &Event) -> bool {
     wanted && !has_opted_out(&event.root)
 }
 
-fn has_opted_out(root: &Path) -> bool {
+/// Whether nothing is recorded in this folder.
+pub fn has_opted_out(root: &Path) -> bool {
     root.ancestors().any(|folder| folder.join(OPT_OUT).exists())
 }
 

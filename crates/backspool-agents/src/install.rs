@@ -3,8 +3,10 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use backspool::{Error, Json, Members, Result};
+use regex::Regex;
 use serde_json::{Map, Value, json};
 
 use crate::Client;
@@ -51,7 +53,7 @@ impl Settings {
             .values_mut()
             .flat_map(handler_lists)
             .flatten()
-            .any(|handler| self.is_ours(handler)))
+            .any(|handler| self.runs_the_hook(handler)))
     }
 
     /// Makes each hook run `program`, which is how a shell calls `backspool`. Returns whether the
@@ -62,9 +64,13 @@ impl Settings {
             for &event in self.client.adapter().profile().events {
                 let groups = hooks.entry(event).or_insert(json!([]));
                 // In place, since Codex remembers which hooks are trusted by their positions.
-                let known = handler_lists(groups).flatten().find(|handler| self.is_ours(handler));
+                let known =
+                    handler_lists(groups).flatten().find(|handler| self.runs_the_hook(handler));
                 match known {
-                    Some(handler) => handler["command"] = command.clone().into(),
+                    Some(handler) if self.is_ours(handler) => {
+                        handler["command"] = command.clone().into()
+                    }
+                    Some(_) => {}
                     None => (groups.as_array_mut())
                         .ok_or_else(|| self.unreadable(format!("`hooks.{event}` is not a list")))?
                         .push(json!({"hooks": [{"type": "command", "command": command}]})),
@@ -93,11 +99,22 @@ impl Settings {
         })
     }
 
+    /// Whether it runs the hook, perhaps within a command of the user's own.
+    fn runs_the_hook(&self, handler: &Value) -> bool {
+        handler["command"].as_str().is_some_and(|command| {
+            command.contains("backspool") && command.contains(&format!(" hook {}", self.client))
+        })
+    }
+
+    /// Whether it is just as [`install`](Self::install) writes it.
     fn is_ours(&self, handler: &Value) -> bool {
-        let program = handler["command"]
-            .as_str()
-            .and_then(|command| command.strip_suffix(&format!(" hook {}", self.client)));
-        program.is_some_and(|program| program.contains("backspool"))
+        static FORM: LazyLock<Regex> = LazyLock::new(|| {
+            let word = r"(?:[\w./:@-]+|(?:'[^']*'|\\')+)";
+            Regex::new(&format!("^{word}(?: --store {word})?(?: --user {word})? hook \\w+$"))
+                .expect("it is well formed")
+        });
+        self.runs_the_hook(handler)
+            && handler["command"].as_str().is_some_and(|command| FORM.is_match(command))
     }
 
     fn edit(&self, change: impl FnOnce(&mut Hooks) -> Result<()>) -> Result<bool> {
@@ -141,7 +158,10 @@ impl Settings {
 
     /// Beside the real file and then over it, so that a symlink into someone's dotfiles stays one.
     fn write(&self, text: &str) -> io::Result<()> {
-        let real = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let dangling =
+            || self.path.read_link().map(|target| self.path.with_file_name("").join(target));
+        let real =
+            self.path.canonicalize().or_else(|_| dangling()).unwrap_or_else(|_| self.path.clone());
         fs::create_dir_all(real.with_file_name(""))?;
         let mut file = tempfile::NamedTempFile::new_in(real.with_file_name(""))?;
         file.write_all(text.as_bytes())?;

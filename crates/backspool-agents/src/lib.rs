@@ -17,7 +17,7 @@ mod rewind;
 mod session;
 
 pub use crate::client::Client;
-pub use crate::hook::{Answer, Hook, OPT_OUT};
+pub use crate::hook::{Answer, Hook, has_opted_out};
 pub use crate::install::Settings;
 pub use crate::rewind::{History, Prompt, Resumable, RewindOptions, Rewound};
 pub use crate::session::Session;

@@ -147,8 +147,8 @@ impl Session {
     }
 
     /// The project's folder.
-    pub fn root(&self) -> &Path {
-        &self.state.root
+    pub fn folder(&self) -> Result<Folder> {
+        Folder::new(self.thread.owner(), &self.state.root)
     }
 
     /// The user's last words in it.

@@ -54,13 +54,12 @@ pub fn print_change(out: &mut Output, change: &FileChange) -> Outcome {
         "deleted" => RED,
         _ => YELLOW,
     };
-    let is_folder = change.new.as_ref().or(change.old.as_ref()).is_some_and(Entry::is_folder);
     writeln!(
         out,
         "{style}{:12}{style:#} {}{}",
         change.status(),
         change.path,
-        if is_folder { "/" } else { "" }
+        if change.is_of_a_folder() { "/" } else { "" }
     )
 }
 

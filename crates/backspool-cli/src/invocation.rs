@@ -7,7 +7,6 @@ use backspool::{
     Checkpoint, DEFAULT_OWNER, ErrorKind, Options, Owner, Selector, Store, Thread, shell_word,
 };
 use backspool_agents::Session;
-use etcetera::BaseStrategy;
 
 use crate::ask::{can_ask, choose};
 use crate::failure::{Failure, Outcome};
@@ -37,11 +36,7 @@ pub struct Invocation {
 impl Invocation {
     pub fn location(&self) -> Outcome<PathBuf> {
         let Some(given) = self.store.as_ref().filter(|given| !given.is_empty()) else {
-            let no_home = |_| Failure::new("there is no home folder").hint("pass --store LOCATION");
-            return Ok(etcetera::choose_base_strategy()
-                .map_err(no_home)?
-                .data_dir()
-                .join("backspool"));
+            return Ok(backspool::default_location()?);
         };
         if given.to_string_lossy().contains("://") {
             return Err(Failure::usage("the store must be a folder, not a URL"));

@@ -17,10 +17,6 @@ use clap::Parser;
 use crate::commands::Command;
 use crate::invocation::Invocation;
 
-/// Large jobs allocate and free many blocks, which the system's allocator would fault in each time.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// Save, restore, fork and compare the state of long-running AI work.
 #[derive(Parser)]
 #[command(name = "backspool", version, max_term_width = 100, after_help = REFS)]

@@ -38,6 +38,9 @@ pub fn log_line(out: &mut Output, summary: &CheckpointSummary, gist: &str) -> Ou
     if let Some(title) = summary.title.as_deref().filter(|title| !title.is_empty()) {
         write!(out, " {}", one_line(title))?;
     }
+    if let Some(key) = summary.key.as_ref().filter(|key| !key.namespace.is_empty()) {
+        write!(out, " in {}", one_line(&key.namespace))?;
+    }
     if !gist.is_empty() {
         write!(out, "  {DIM}{}{DIM:#}", one_line(gist))?;
     }

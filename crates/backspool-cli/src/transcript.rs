@@ -1,7 +1,7 @@
 //! Messages, steps and todos in words. What comes back is still to be made safe for a terminal.
 
 use backspool::conversation::{Message, Part, PartKind, Status, Step, Todo, TodoStatus, slot};
-use backspool::{Checkpoint, Json, Kind, Members};
+use backspool::{Checkpoint, Json, Kind, Members, Sequence};
 
 /// The characters shown of a tool's input or result, and in a line of `log`.
 const BRIEF: usize = 100;
@@ -76,12 +76,13 @@ pub fn todo(todo: &Todo) -> String {
 
 /// What a checkpoint added, for its line in `log`.
 pub fn gist(kind: Kind, checkpoint: &Checkpoint) -> backspool::Result<String> {
-    let added_to = match (kind, checkpoint.reason().label()) {
-        (Kind::Conversation, "message" | "prompt") => checkpoint.slot(slot::MESSAGES),
-        (Kind::Conversation, "step" | "reply") => checkpoint.slot(slot::STEPS),
-        _ => return Ok(String::new()),
+    let last_of = |slot: Sequence| slot.get(slot.len().saturating_sub(1));
+    let last = match (kind, checkpoint.reason().label()) {
+        (Kind::Conversation, "message" | "prompt") => last_of(checkpoint.slot(slot::MESSAGES))?,
+        (Kind::Conversation, "step" | "reply") => last_of(checkpoint.slot(slot::STEPS))?,
+        (Kind::Graph, _) => backspool::graph::view::last_message(checkpoint)?,
+        _ => None,
     };
-    let last = added_to.get(added_to.len().saturating_sub(1))?;
     Ok(last
         .and_then(|item| describe(str::from_utf8(item.bytes()).ok()?))
         .map(|text| brief(&text))

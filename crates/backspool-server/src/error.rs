@@ -49,7 +49,7 @@ impl From<backspool::Error> for ApiError {
             ErrorKind::Unsupported => {
                 (Status::INTERNAL_SERVER_ERROR, "The store needs a newer server")
             }
-            ErrorKind::Io => {
+            ErrorKind::Io | ErrorKind::Interrupted => {
                 (Status::INTERNAL_SERVER_ERROR, "The store failed; the server's log has the cause")
             }
         };

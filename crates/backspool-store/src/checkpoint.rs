@@ -11,7 +11,7 @@ use crate::catalog::{Batch, Row};
 use crate::error::tolerate_damage;
 use crate::partition::Partition;
 use crate::sequence::Origin;
-use crate::{Blob, CheckpointId, Error, Result, Sequence, Thread, Value, keys};
+use crate::{Blob, CheckpointId, CheckpointKey, Error, Result, Sequence, Thread, Value, keys};
 
 /// An immutable state of a thread. Clones are cheap.
 ///
@@ -33,6 +33,7 @@ pub(crate) struct CheckpointRecord {
     pub created_micros: u64,
     pub reason: Reason,
     pub version: Option<Version>,
+    pub key: Option<CheckpointKey>,
     pub step: Option<u64>,
     pub metrics: BTreeMap<String, f64>,
     /// JSON, or empty.
@@ -152,6 +153,11 @@ impl Checkpoint {
     /// Its number and title, if it is a version.
     pub fn version(&self) -> Option<&Version> {
         self.record.version.as_ref()
+    }
+
+    /// The key that its writer gave it.
+    pub fn key(&self) -> Option<&CheckpointKey> {
+        self.record.key.as_ref()
     }
 
     /// The step that its writer gave it.

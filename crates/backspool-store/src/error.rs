@@ -26,6 +26,8 @@ pub enum ErrorKind {
     Damaged,
     /// This program cannot use the store safely. Upgrade it, or move the store.
     Unsupported,
+    /// The host [asked](crate::process::on_interrupt) for the work to stop.
+    Interrupted,
     /// The operating system refused. The message has its reason.
     Io,
 }

@@ -6,6 +6,11 @@ use crate::packs::UploadId;
 
 const SETTING: &[u8] = b"s";
 
+/// No version's number is this high, so none starts with either of the next two bytes.
+const PAST_VERSIONS: u32 = 1 << 31;
+const CALLER_KEY: u8 = 0xf0;
+const ATTACHMENT: u8 = 0xf1;
+
 pub fn setting(name: &str) -> Key {
     Key::new(Table::Meta, &[SETTING, name.as_bytes()])
 }
@@ -50,7 +55,21 @@ pub fn version(thread: ThreadId, number: u32) -> Key {
 
 /// The versions numbered below `before`.
 pub fn versions(thread: ThreadId, before: u32) -> KeyRange {
-    between(version(thread, 0), version(thread, before))
+    between(version(thread, 0), version(thread, before.min(PAST_VERSIONS)))
+}
+
+/// A caller's own key for a checkpoint.
+pub fn caller_key(thread: ThreadId, key: &[u8]) -> Key {
+    Key::new(Table::Names, &[&thread.0, &[CALLER_KEY], key])
+}
+
+pub fn attachment(thread: ThreadId, name: &[u8]) -> Key {
+    Key::new(Table::Names, &[&thread.0, &[ATTACHMENT], name])
+}
+
+/// What a caller's key or an attachment was filed under.
+pub fn filed_name(key: &Key) -> &[u8] {
+    key.bytes.get(size_of::<ThreadId>() + 1..).unwrap_or_default()
 }
 
 pub fn checkpoint(id: CheckpointId) -> Key {

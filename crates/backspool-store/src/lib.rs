@@ -29,8 +29,9 @@ pub mod limits;
 mod maintenance;
 mod owner;
 pub mod packs;
-mod parallel;
+pub mod parallel;
 mod partition;
+pub mod process;
 mod recent;
 mod rows;
 mod sequence;
@@ -53,4 +54,7 @@ pub use crate::sequence::{Change, Item, Reference, Sequence, Value, differing_ra
 pub use crate::settings::Settings;
 pub use crate::soundness::Soundness;
 pub use crate::store::{Options, Store};
-pub use crate::thread::{Best, Goal, Kind, Policy, PrunePlan, Selector, Thread, ThreadInfo};
+pub use crate::thread::{
+    Attachment, Best, CheckpointKey, Goal, Index, Kind, Policy, PrunePlan, Selector, Thread,
+    ThreadInfo,
+};

@@ -60,6 +60,10 @@ impl Batch {
         self.writes.push(Write::Delete(key));
     }
 
+    pub(crate) fn delete_range(&mut self, range: KeyRange) {
+        self.writes.push(Write::DeleteRange(range));
+    }
+
     /// Deletes a row, unless it has been written or touched since it was read.
     pub(crate) fn delete_unchanged(&mut self, key: Key, stamp: Stamp) {
         self.expect(key.clone(), Expect::Stamped(stamp));
@@ -99,6 +103,9 @@ impl dyn Catalog {
         let mut next = Some(scan);
         std::iter::from_fn(move || {
             let mut scan = next.take()?;
+            if let Err(interrupted) = crate::process::check_interrupt() {
+                return Some(Err(interrupted));
+            }
             Some(self.scan(scan.clone()).and_then(|rows| {
                 let Some(Row { key, .. }) = rows.get(scan.limit - 1) else { return Ok(rows) };
                 // Such a key would send the next page backwards, and the walk would never end.

@@ -63,6 +63,9 @@ impl Store {
     /// [`open`](Self::open), with options.
     pub fn open_with(folder: impl AsRef<Path>, options: &Options) -> Result<Self> {
         let folder = folder.as_ref();
+        if folder.to_string_lossy().contains("://") {
+            return Err(Error::invalid("a store's location must be a folder, not a URL"));
+        }
         let folder = std::path::absolute(folder).map_err(|e| Error::io("open", folder, e))?;
         create_private_folder(&folder)?;
         let (catalog, packs) = (folder.join(CATALOG), FolderPacks::new(folder.join("packs")));
@@ -171,6 +174,7 @@ impl Store {
             if first_loss.get_or_insert_with(Instant::now).elapsed() > self.busy_timeout() {
                 break;
             }
+            crate::process::check_interrupt()?;
             std::thread::sleep(Duration::from_micros(fastrand::u64(..100 << losses.min(6))));
         }
         Err(Error::new(ErrorKind::Busy, "other writers kept changing the same data"))

@@ -1,5 +1,6 @@
 //! The differences between two checkpoints, in the terms of their thread's kind.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use serde::Serialize;
@@ -8,6 +9,7 @@ use utoipa::ToSchema;
 use crate::contents::{Shape, Shown, is_private};
 use crate::conversation::{Todo, todos};
 use crate::folder::{FileChange, Listing};
+use crate::graph::view;
 use crate::{
     Change, Checkpoint, CheckpointId, Item, Kind, Result, Selector, Sequence, Thread,
     differing_ranges, json,
@@ -88,13 +90,19 @@ pub fn baseline(thread: &Thread) -> Result<Checkpoint> {
 
 /// Compares two checkpoints. What they share in storage is not read.
 pub fn compare(kind: Kind, old: &Checkpoint, new: &Checkpoint) -> Result<Comparison> {
-    let mut diffs = Vec::new();
-    for slot in new.slots_changed_from(Some(old)).into_iter().filter(|slot| !is_private(slot)) {
+    let mut diffs = if kind == Kind::Graph { compare_channels(old, new)? } else { Vec::new() };
+    for slot in new
+        .slots_changed_from(Some(old))
+        .into_iter()
+        .filter(|slot| kind != Kind::Graph && !is_private(slot))
+    {
         let (before, after) = (old.slot(slot), new.slot(slot));
-        let difference = match Shape::of(kind, slot) {
-            Shape::Text => Difference::Words(compare_words(&before.text()?, &after.text()?)),
-            Shape::Files => Difference::Files(Listing::of(old).changes_to(&Listing::of(new))?),
-            Shape::Todos => Difference::Items(compare_todos(&before, &after)?),
+        let difference = match (Shape::of(kind, old, slot)?, Shape::of(kind, new, slot)?) {
+            (Shape::Text | Shape::Json, _) | (_, Shape::Text | Shape::Json) => {
+                Difference::Words(compare_words(&before.text()?, &after.text()?))
+            }
+            (Shape::Files, _) => Difference::Files(Listing::of(old).changes_to(&Listing::of(new))?),
+            (Shape::Todos, _) => Difference::Items(compare_todos(&before, &after)?),
             _ => {
                 // An item of no bytes only holds references.
                 let mut changes = before.diff(&after)?;
@@ -123,7 +131,21 @@ fn compare_todos(old: &Sequence, new: &Sequence) -> Result<Vec<ItemChange>> {
             .map(|todo| Ok(json::write(&Todo { ordering: None, ..todo })?.into()))
             .collect()
     };
-    let (old, new) = (items(old)?, items(new)?);
+    Ok(compare_lists(&items(old)?, &items(new)?))
+}
+
+fn compare_channels(old: &Checkpoint, new: &Checkpoint) -> Result<Vec<SlotDiff>> {
+    let (old, new) = (view::channels(old)?, view::channels(new)?);
+    let diff = |name: &String| {
+        let [before, after] =
+            [&old, &new].map(|side| side.get(name).map_or(&[][..], Vec::as_slice));
+        SlotDiff { slot: name.clone(), difference: Difference::Items(compare_lists(before, after)) }
+    };
+    let names: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
+    Ok(names.into_iter().map(diff).filter(|diff| !diff.difference.is_empty()).collect())
+}
+
+fn compare_lists(old: &[Item], new: &[Item]) -> Vec<ItemChange> {
     let change = |(removed, added): (Range<usize>, Range<usize>)| {
         let (old_start, new_start) = (removed.start, added.start);
         ItemChange::from(&Change {
@@ -133,7 +155,7 @@ fn compare_todos(old: &Sequence, new: &Sequence) -> Result<Vec<ItemChange>> {
             added: new[added].to_vec(),
         })
     };
-    Ok(differing_ranges(&old, &new).into_iter().map(change).collect())
+    differing_ranges(old, new).into_iter().map(change).collect()
 }
 
 /// Compares two texts word by word.

@@ -10,6 +10,8 @@ use crate::conversation::slot::{
 };
 use crate::conversation::{Message, Todo, Transcript};
 use crate::folder::{FILES, Listed, Listing, RelativePath};
+use crate::graph::view;
+use crate::state::{self, Form};
 use crate::{Checkpoint, Item, Json, Kind, Result};
 
 /// One slot's contents.
@@ -26,6 +28,8 @@ pub enum Contents {
     Todos(Vec<Todo>),
     /// Notes, or a compaction.
     Object(Json),
+    /// One value of a plain state.
+    Value(Json),
     /// A folder.
     Files(Vec<Listed>),
 }
@@ -48,8 +52,12 @@ pub enum Shown {
 impl Contents {
     /// Reads one slot of a thread of this kind.
     pub fn read(kind: Kind, checkpoint: &Checkpoint, slot: &str) -> Result<Self> {
+        if kind == Kind::Graph {
+            return Ok(Self::items(&view::channels(checkpoint)?.remove(slot).unwrap_or_default()));
+        }
         let sequence = checkpoint.slot(slot);
-        match Shape::of(kind, slot) {
+        match Shape::of(kind, checkpoint, slot)? {
+            Shape::Json => Ok(Self::Value(sequence.text()?.parse()?)),
             Shape::Text => sequence.text().map(Self::Text),
             Shape::Messages => Transcript::at(checkpoint).all_messages().map(Self::Messages),
             Shape::Todos => Transcript::at(checkpoint).todos().map(Self::Todos),
@@ -81,6 +89,12 @@ impl Contents {
             slots.extend(empty.map(|(slot, contents)| (slot.to_owned(), contents)));
         }
         let Some(checkpoint) = checkpoint else { return Ok(slots) };
+        if kind == Kind::Graph {
+            return Ok(view::channels(checkpoint)?
+                .into_iter()
+                .map(|(name, items)| (name, Self::items(&items)))
+                .collect());
+        }
         for slot in checkpoint.slot_names() {
             match (kind, slot) {
                 (Kind::Conversation, STEPS | DECISIONS) => None,
@@ -100,6 +114,23 @@ impl Contents {
         }
         Ok(slots)
     }
+
+    /// Whether there is nothing in it.
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Text(text) => text.is_empty(),
+            Self::Items(items) => items.is_empty(),
+            Self::Messages(messages) => messages.is_empty(),
+            Self::Todos(todos) => todos.is_empty(),
+            Self::Object(json) => json.is_null() || json.as_str() == "{}",
+            Self::Value(_) => false,
+            Self::Files(files) => files.is_empty(),
+        }
+    }
+
+    fn items(items: &[Item]) -> Self {
+        Self::Items(items.iter().map(Shown::from).collect())
+    }
 }
 
 /// A slot whose name starts with a dot is its writer's own business. It is shown only by name.
@@ -109,6 +140,8 @@ pub(crate) fn is_private(slot: &str) -> bool {
 
 pub(crate) enum Shape {
     Text,
+    /// One value, cut anywhere.
+    Json,
     Files,
     Messages,
     Todos,
@@ -118,8 +151,13 @@ pub(crate) enum Shape {
 }
 
 impl Shape {
-    pub fn of(kind: Kind, slot: &str) -> Self {
-        match (kind, slot) {
+    pub fn of(kind: Kind, checkpoint: &Checkpoint, slot: &str) -> Result<Self> {
+        Ok(match (kind, slot) {
+            (Kind::Plain, _) => match state::form_of(checkpoint, slot)? {
+                Some(Form::Text) => Self::Text,
+                Some(Form::Whole) => Self::Json,
+                _ => Self::Items,
+            },
             (Kind::Conversation, DOCUMENT | IMAGE) => Self::Text,
             (Kind::Conversation | Kind::Folder, FILES) => Self::Files,
             (Kind::Conversation, MESSAGES) => Self::Messages,
@@ -127,7 +165,7 @@ impl Shape {
             (Kind::Conversation, NOTES) => Self::Notes,
             (Kind::Conversation, COMPACTION) => Self::Compaction,
             _ => Self::Items,
-        }
+        })
     }
 }
 

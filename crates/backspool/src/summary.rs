@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Checkpoint, Kind, Reason, ThreadInfo, Timestamp};
+use crate::{Checkpoint, CheckpointKey, Kind, Reason, ThreadInfo, Timestamp};
 
 /// A thread, without its contents.
 #[derive(Debug, Serialize, ToSchema)]
@@ -59,6 +59,10 @@ pub struct CheckpointSummary {
     pub active: bool,
     /// Whether the next write builds on it.
     pub head: bool,
+    /// The namespace and name that its writer gave it, as a graph does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Object>)]
+    pub key: Option<CheckpointKey>,
     /// The step that its writer gave it.
     pub step: Option<u64>,
     /// The measurements that its writer gave it.
@@ -101,6 +105,7 @@ impl CheckpointSummary {
             description: version.map(|version| version.description.clone()),
             active: version.is_some_and(|version| Some(version.number) == thread.active_version),
             head: thread.head == Some(checkpoint.id()),
+            key: checkpoint.key().cloned(),
             step: checkpoint.step(),
             metrics: checkpoint.metrics().clone(),
         }

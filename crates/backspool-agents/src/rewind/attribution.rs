@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use backspool::folder::{FileChange, Folder, Listing, RelativePath, Reversal};
+use backspool::folder::{Entry, FileChange, Folder, Listing, Obstacle, RelativePath, Reversal};
 use backspool::{Result, Timestamp};
 
 use super::history::Marked;
@@ -15,6 +15,9 @@ use crate::mark::Moment;
 
 const OVERLAPPED: &str = "another conversation was at work when it changed";
 const UNSEEN: &str = "it changed around a step that was not seen from beginning to end";
+const MOVED: &str = "it may be the only copy of something ignored that went in the same step";
+const VANISHED: &str = "it was never captured, and is gone";
+const UNCAPTURED: &str = "it was edited, and could not be captured";
 const SHARED: &str = "someone else changed it too";
 
 /// A change that is the conversation's, or may be.
@@ -25,11 +28,18 @@ pub struct Found {
     pub after: usize,
 }
 
+#[derive(Default)]
+struct Findings {
+    changes: Vec<Found>,
+    lost: BTreeMap<RelativePath, &'static str>,
+}
+
 /// A call that can change files.
 #[derive(Clone)]
 struct Call<'m> {
     id: &'m str,
     edits: Option<Vec<RelativePath>>,
+    /// Whether both of its hooks were recorded.
     ends: bool,
 }
 
@@ -43,20 +53,19 @@ struct Interval<'m> {
     has_gap: bool,
 }
 
-/// What it takes to revert all that the conversation did after the first of `marks`.
-pub fn reversals(folder: &Folder, marks: &[Marked]) -> Result<BTreeMap<RelativePath, Reversal>> {
-    let (mut found, last) = walk(marks, &neighbours::activity(folder, marks[0].mark.began)?)?;
+/// What it takes to revert all that the conversation did after the first of `marks`, and what it
+/// did that no snapshot can bring back.
+pub fn reversals(
+    folder: &Folder,
+    marks: &[Marked],
+) -> Result<(BTreeMap<RelativePath, Reversal>, Vec<Obstacle>)> {
+    let (mut findings, last) = walk(marks, &neighbours::activity(folder, marks[0].mark.began)?)?;
     if !last.calls.is_empty() {
-        let since = folder.changes_since(&Listing::of(&marks[last.start].checkpoint))?;
-        let is_certain = |change: &FileChange| {
-            [&change.old, &change.new].into_iter().flatten().all(|entry| entry.omission().is_none())
-        };
-        found.extend(
-            Interval { has_gap: true, ..last }.judge(since.into_iter().filter(is_certain), false),
-        );
+        let since = folder.differences_from(&Listing::of(&marks[last.start].checkpoint))?;
+        Interval { has_gap: true, ..last }.judge(since, false, &mut findings);
     }
     let (at_prompt, mut reversals) = (Listing::of(&marks[0].checkpoint), BTreeMap::new());
-    for Found { change: FileChange { path, old, new }, doubt, .. } in found {
+    for Found { change: FileChange { path, old, new }, doubt, .. } in findings.changes {
         if !reversals.contains_key(&path) {
             // An ignored file is first seen when a tool names it.
             let original = match at_prompt.nearest(&path)? {
@@ -78,27 +87,39 @@ pub fn reversals(folder: &Folder, marks: &[Marked]) -> Result<BTreeMap<RelativeP
             known.take().or(doubt.or((!own.contains(&old)).then_some(SHARED)).map(str::to_owned));
         own.push(new);
     }
-    Ok(reversals)
+    let lost =
+        findings.lost.into_iter().map(|(path, cause)| Obstacle { path, cause: cause.into() });
+    Ok((reversals, lost.collect()))
 }
 
 /// The changes from the first of `marks` to the last snapshot among them.
-pub fn changes(marks: &[Marked], others: &[Activity]) -> Result<Vec<Found>> {
-    Ok(walk(marks, others)?.0)
+pub fn changes(marks: &[Marked]) -> Result<Vec<Found>> {
+    Ok(walk(marks, &[])?.0.changes)
 }
 
 /// Also returns the interval that no snapshot has ended yet.
-fn walk<'m>(marks: &'m [Marked], others: &[Activity]) -> Result<(Vec<Found>, Interval<'m>)> {
-    let (mut found, mut open, mut interval) = (Vec::new(), Vec::<Call>::new(), Interval::default());
+fn walk<'m>(marks: &'m [Marked], others: &[Activity]) -> Result<(Findings, Interval<'m>)> {
+    let (mut found, mut open, mut interval) =
+        (Findings::default(), Vec::<Call>::new(), Interval::default());
     for (index, Marked { checkpoint, mark }) in marks.iter().enumerate() {
+        if let Moment::End { call } = &mark.moment
+            && !open.iter().any(|open| open.id == call)
+        {
+            interval.calls.push(Call { id: call, edits: None, ends: false });
+        }
         let before = &marks[interval.start];
         if mark.has_snapshot() && before.mark.has_snapshot() && !interval.calls.is_empty() {
             let time = before.mark.began..checkpoint.created_at();
             let is_overlapped = others.iter().any(|other| {
                 !other.id.shares_thread_with(checkpoint.id()) && overlap(&other.time, &time)
             });
-            let changes =
-                Listing::of(&before.checkpoint).certain_changes_to(&Listing::of(checkpoint))?;
-            found.extend(interval.judge(changes.into_iter(), is_overlapped));
+            let (old, new) = (Listing::of(&before.checkpoint), Listing::of(checkpoint));
+            interval.judge(old.differences_to(&new)?, is_overlapped, &mut found);
+            for named in interval.calls.iter().flat_map(|call| call.edits.iter().flatten()) {
+                let is_uncaptured =
+                    new.nearest(named)?.is_some_and(|nearest| nearest.entry.omission().is_some());
+                found.lost.extend(is_uncaptured.then(|| (named.clone(), UNCAPTURED)));
+            }
         }
         match &mark.moment {
             Moment::Begin { call, edits } => {
@@ -131,7 +152,9 @@ pub fn end_of<'m>(id: &str, later: &'m [Marked]) -> Option<&'m Marked> {
 }
 
 impl Interval<'_> {
-    fn judge(&self, changes: impl Iterator<Item = FileChange>, is_overlapped: bool) -> Vec<Found> {
+    fn judge(&self, differences: Vec<FileChange>, is_overlapped: bool, findings: &mut Findings) {
+        let has_shell = self.calls.iter().any(|call| call.edits.is_none());
+        let vanished = if has_shell { vanished(&differences) } else { Vec::new() };
         let verdict = |call: &Call, change: &FileChange| {
             // An edit tool also makes the folders that lead to its file.
             let is_its = |named: &RelativePath| {
@@ -140,6 +163,7 @@ impl Interval<'_> {
             match &call.edits {
                 Some(edits) if !edits.iter().any(is_its) => None,
                 _ if self.has_gap || !call.ends => Some(Some(UNSEEN)),
+                None if !vanished.is_empty() && change.old.is_none() => Some(Some(MOVED)),
                 None if is_overlapped => Some(Some(OVERLAPPED)),
                 _ => Some(None),
             }
@@ -148,8 +172,25 @@ impl Interval<'_> {
             let doubt = self.calls.iter().filter_map(|call| verdict(call, &change)).min()?;
             Some(Found { change, doubt, after: self.start })
         };
-        changes.filter_map(judge).collect()
+        findings.changes.extend(FileChange::certain(differences).into_iter().filter_map(judge));
+        findings.lost.extend(vanished.into_iter().map(|path| (path, VANISHED)));
     }
+}
+
+/// What was not captured and is gone, unless it only moved along with its folder.
+fn vanished(differences: &[FileChange]) -> Vec<RelativePath> {
+    let name = |change: &FileChange| change.path.to_path_buf().file_name().map(ToOwned::to_owned);
+    let is_uncaptured =
+        |entry: &Option<Entry>| entry.as_ref().is_some_and(|entry| entry.omission().is_some());
+    let hidden: Vec<&FileChange> =
+        differences.iter().filter(|change| is_uncaptured(&change.new)).collect();
+    let is_gone = |change: &&FileChange| {
+        let explains = |other: &&FileChange| {
+            other.path.covers(&change.path) || other.old.is_none() && name(other) == name(change)
+        };
+        is_uncaptured(&change.old) && change.new.is_none() && !hidden.iter().any(explains)
+    };
+    differences.iter().filter(is_gone).map(|change| change.path.clone()).collect()
 }
 
 fn overlap(a: &Range<Timestamp>, b: &Range<Timestamp>) -> bool {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use backspool::conversation::Transcript;
-use backspool::folder::{Entry, RelativePath};
+use backspool::folder::RelativePath;
 use backspool::{Checkpoint, Error, Reason, Result, Selector};
 
 use super::attribution;
@@ -114,15 +114,10 @@ impl History {
         let prompts = &self.prompts[self.prompts.len().saturating_sub(count)..];
         let Some(first) = prompts.first() else { return Ok(Vec::new()) };
         let mut files = vec![BTreeSet::new(); prompts.len()];
-        for found in attribution::changes(&self.marks[first.index..], &[])? {
+        for found in attribution::changes(&self.marks[first.index..])? {
             let turn =
                 prompts.partition_point(|prompt| prompt.index <= first.index + found.after) - 1;
-            let is_folder = found
-                .change
-                .new
-                .as_ref()
-                .or(found.change.old.as_ref())
-                .is_some_and(Entry::is_folder);
+            let is_folder = found.change.is_of_a_folder();
             files[turn].extend((!is_folder && found.doubt.is_none()).then_some(found.change.path));
         }
         Ok(files)

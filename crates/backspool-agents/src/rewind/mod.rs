@@ -6,7 +6,7 @@ mod history;
 mod neighbours;
 
 use backspool::Result;
-use backspool::folder::{Folder, RestoreOptions, Restored};
+use backspool::folder::{Obstacle, RestoreOptions, Restored};
 
 pub use self::chat::Resumable;
 pub use self::history::{History, Prompt};
@@ -31,6 +31,8 @@ pub struct RewindOptions {
 pub struct Rewound {
     /// What became of the files. It is a restore of the folder's thread, so undo takes it back.
     pub files: Restored,
+    /// What the conversation changed that no snapshot holds.
+    pub not_rewound: Vec<Obstacle>,
     /// Why the files were left alone, if the prompt has no snapshot.
     pub no_snapshot: Option<String>,
     /// The conversation to go on with.
@@ -42,7 +44,7 @@ impl History {
     /// from there. The client's own transcript is not touched.
     pub fn rewind(&self, prompt: &Prompt, options: RewindOptions) -> Result<Rewound> {
         let RewindOptions { force, dry_run, .. } = options;
-        let folder = self.folder()?;
+        let folder = self.session.folder()?;
         // Whatever can fail in the chat is found out before any file changes.
         let cut =
             (!options.files_only && !dry_run).then(|| chat::Cut::find(self, prompt)).transpose()?;
@@ -51,7 +53,9 @@ impl History {
             _ if options.chat_only => {}
             Some(cause) => rewound.no_snapshot = Some(cause.clone()),
             None => {
-                let mut reversals = attribution::reversals(&folder, &self.marks[prompt.index..])?;
+                let mut reversals;
+                (reversals, rewound.not_rewound) =
+                    attribution::reversals(&folder, &self.marks[prompt.index..])?;
                 for reversal in reversals.values_mut().filter(|_| options.include_conflicts) {
                     (reversal.expected, reversal.doubt) = (None, None);
                 }
@@ -63,9 +67,5 @@ impl History {
         let cut = cut.filter(|_| rewound.files.obstacles.is_empty());
         rewound.chat = cut.map(|cut| cut.revive(&folder)).transpose()?;
         Ok(rewound)
-    }
-
-    fn folder(&self) -> Result<Folder> {
-        Folder::new(self.session.thread.owner(), &self.session.state.root)
     }
 }

@@ -1,5 +1,6 @@
+use backspool::folder::OPT_OUT;
 use backspool::{SignedDuration, shell_word};
-use backspool_agents::{Client, OPT_OUT, Settings, retention};
+use backspool_agents::{Client, Settings, retention};
 use serde_json::json;
 
 use super::prune::parse_duration;
@@ -90,7 +91,7 @@ impl Args {
         }
         writeln!(
             out,
-            "Opt out:   `touch {OPT_OUT}` in a folder, and nothing is recorded in or beneath it\n"
+            "Opt out:   `touch {OPT_OUT}` in a folder, and none of its files or chats are recorded\n"
         )?;
         writeln!(out, "{}", client.next_step())
     }

@@ -50,7 +50,10 @@ impl Args {
             prompt,
             RewindOptions { files_only, chat_only, include_conflicts, force, dry_run },
         )?;
-        let Rewound { files, no_snapshot, chat } = &rewound;
+        let Rewound { files, not_rewound, no_snapshot, chat } = &rewound;
+        not_rewound
+            .iter()
+            .for_each(|one| warn(&format!("{} is not rewound: {}", one.path, one.cause)));
         files::mention_git(files);
         if let Some(cause) = no_snapshot {
             warn(&format!(
@@ -66,6 +69,7 @@ impl Args {
                 "files": files.changes,
                 "conflicts": files.conflicts,
                 "obstacles": files.obstacles,
+                "not_rewound": not_rewound,
                 "no_snapshot": no_snapshot,
                 "dry_run": dry_run,
             }))?;
@@ -81,8 +85,15 @@ impl Args {
         out: &mut Output,
         history: &History,
         prompt: &Prompt,
-        Rewound { files, chat, .. }: &Rewound,
+        Rewound { files, chat, no_snapshot, .. }: &Rewound,
     ) -> Outcome {
+        if self.files_only && no_snapshot.is_some() {
+            return writeln!(out, "Nothing was rewound.");
+        }
+        let (folder, here) = (history.session().folder()?, std::env::current_dir()?);
+        let elsewhere = (here != folder.root())
+            .then(|| format!("cd {} && ", shell_word(&folder.root().to_string_lossy())));
+        let elsewhere = one_line(&elsewhere.unwrap_or_default()).into_owned();
         let verb = if self.dry_run { "Would rewind" } else { "Rewound" };
         writeln!(out, "{verb} to just before: {}", one_line(&transcript::brief(&prompt.text()?)))?;
         files::print_changes(out, &files.changes, self.dry_run)?;
@@ -96,7 +107,7 @@ impl Args {
         if files.checkpoint.is_some() {
             writeln!(
                 out,
-                "{} changed. `{} undo` brings the files back.",
+                "{} changed. `{elsewhere}{} undo` brings the files back.",
                 count(files.changes.len(), "path"),
                 one_line(&cli.program(true))
             )?;
@@ -115,15 +126,7 @@ impl Args {
             )?;
         }
         let Some(chat) = chat else { return Ok(()) };
-        let root = history.session().root();
-        let elsewhere = (std::env::current_dir()? != root)
-            .then(|| format!("cd {} && ", shell_word(&root.to_string_lossy())));
-        writeln!(
-            out,
-            "To go on from there:\n\n    {BOLD}{}{}{BOLD:#}",
-            one_line(&elsewhere.unwrap_or_default()),
-            chat.command
-        )
+        writeln!(out, "To go on from there:\n\n    {BOLD}{elsewhere}{}{BOLD:#}", chat.command)
     }
 }
 

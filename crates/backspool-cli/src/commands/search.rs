@@ -33,11 +33,11 @@ impl Args {
         };
         for thread in threads {
             match thread.info()?.kind {
-                Kind::Conversation => states.extend(thread.head()?),
+                Kind::Conversation | Kind::Graph => states.extend(thread.head()?),
                 _ if self.all_threads => {}
                 kind => {
                     return Err(Failure::new(format!(
-                        "only conversations are searched, and this is a {kind}"
+                        "only conversations and graphs are searched, and this is a {kind}"
                     ))
                     .hint("pass -t THREAD or --all-threads"));
                 }
@@ -67,7 +67,7 @@ fn print(out: &mut Output, hit: &Hit, with_thread: bool) -> Outcome {
     writeln!(
         out,
         "{DIM}{} {}{role}:{DIM:#} {before}{RED}{BOLD}{matched}{BOLD:#}{after}",
-        hit.slot,
+        one_line(&hit.slot),
         hit.index + 1
     )
 }

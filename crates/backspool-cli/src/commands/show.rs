@@ -38,12 +38,16 @@ impl Args {
         }
         if let Some(slot) = part {
             let slot = slot.to_string_lossy();
-            if checkpoint.slot(&slot).is_empty() {
-                let slots = checkpoint.slot_names().collect::<Vec<_>>().join(", ");
+            let contents = Contents::read(info.kind, &checkpoint, &slot)?;
+            if contents.is_empty() {
+                let slots = checkpoint
+                    .slot_names()
+                    .filter(|name| !name.starts_with('.'))
+                    .collect::<Vec<_>>()
+                    .join(", ");
                 let failure = Failure::new(format!("{checkpoint} has nothing in a slot {slot:?}"));
                 return Err(failure.hint(format!("its slots are: {slots}")));
             }
-            let contents = Contents::read(info.kind, &checkpoint, &slot)?;
             return if out.json { out.json(&contents) } else { print(out, &contents) };
         }
         let slots = Contents::read_all(info.kind, Some(&checkpoint))?;
@@ -55,7 +59,7 @@ impl Args {
         if let Some(description) = summary.description.filter(|text| !text.is_empty()) {
             writeln!(out, "{}", safe(&description))?;
         }
-        for (slot, contents) in slots.iter().filter(|(slot, _)| !checkpoint.slot(slot).is_empty()) {
+        for (slot, contents) in slots.iter().filter(|(_, contents)| !contents.is_empty()) {
             writeln!(out)?;
             render::heading(out, slot)?;
             match contents {
@@ -82,6 +86,7 @@ pub fn print(out: &mut Output, contents: &Contents) -> Outcome {
                 writeln!(out, "{}: {}", safe(name), safe(&value.to_text()))
             })
         }
+        Contents::Value(json) => writeln!(out, "{}", safe(json.as_str())),
         Contents::Files(listed) => files::print_listing(out, listed),
         Contents::Items(items) => {
             items.iter().try_for_each(|item| writeln!(out, "{}", render::item(item)))

@@ -1,10 +1,10 @@
 use std::path::Path;
 
-use backspool::folder::Folder;
+use backspool::folder::{Folder, OPT_OUT};
 use backspool::summary::ThreadSummary;
 use backspool::{Owner, Store, Timestamp};
 use backspool_agents::health::{self, HookError};
-use backspool_agents::{Client, Session, Settings};
+use backspool_agents::{Client, Session, Settings, has_opted_out};
 use serde::Serialize;
 use serde_json::json;
 
@@ -34,7 +34,10 @@ struct Holdings {
 
 pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
     let (location, here) = (cli.location()?, std::env::current_dir()?);
-    let (store, error) = (cli.open_or_create()?, health::last_error(&location));
+    let error = health::last_error(&location);
+    let store = cli
+        .open_or_create()
+        .inspect_err(|_| error.iter().for_each(|error| warn(&describe(error))))?;
     let (owner, Holdings { size_bytes, threads, checkpoints, versions }) =
         (cli.owner_in(&store)?, Holdings::of(&store)?);
     // From within the store's own folder there is nothing to find.
@@ -57,6 +60,7 @@ pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
             "folder_threads": listed.map(ThreadSummary::from).collect::<Vec<_>>(),
             "hooks": hooks,
             "no_snapshot": no_snapshot,
+            "opted_out": has_opted_out(&here),
             "last_hook_error": error,
         }));
     }
@@ -90,9 +94,14 @@ pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
         writeln!(out, "Files:   not captured, since {}", one_line(cause))
     })?;
     print_hooks(out, &hooks)?;
-    error.map_or(Ok(()), |HookError { at, message }| {
-        writeln!(out, "Last hook error, {}: {}", local_time(at), one_line(&message))
-    })
+    if has_opted_out(&here) {
+        writeln!(out, "Nothing is recorded here: this folder, or one above, has a {OPT_OUT}")?;
+    }
+    error.map_or(Ok(()), |error| writeln!(out, "{}", one_line(&describe(&error))))
+}
+
+fn describe(HookError { at, message }: &HookError) -> String {
+    format!("Last hook error, {}: {message}", local_time(*at))
 }
 
 fn print_hooks(out: &mut Output, hooks: &[Hooks]) -> Outcome {

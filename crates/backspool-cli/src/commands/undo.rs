@@ -1,6 +1,7 @@
 use backspool::Kind;
 use backspool::folder::RestoreOptions;
 use backspool::summary::CheckpointSummary;
+use backspool_agents::Session;
 
 use crate::failure::Outcome;
 use crate::files;
@@ -20,6 +21,12 @@ const DONE: &str = "Undone. A second undo redoes it.";
 impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
         let thread = cli.thread()?;
+        // What there is to undo of a rewind is in its folder's thread.
+        let rewound = Session::of(&thread)?
+            .filter(|_| thread.undoable().is_err())
+            .map(|session| session.folder())
+            .transpose()?;
+        let thread = rewound.map_or(thread, |folder| folder.thread().clone());
         if thread.info()?.kind != Kind::Folder {
             return out.report(&CheckpointSummary::of(&thread.undo()?)?, format_args!("{DONE}"));
         }

@@ -30,7 +30,7 @@ impl<'a> Matcher<'a> {
     pub fn consider(&mut self, candidates: impl IntoIterator<Item = Sequence>) -> Result<()> {
         for candidate in candidates {
             let value = candidate.value();
-            let fits = self.layout == Layout::Log || value.tree().is_some();
+            let fits = (self.layout == Layout::Tree) == value.tree().is_some();
             if !fits || self.cost(&self.splices) == 0 || self.tried.contains(value) {
                 continue;
             }

@@ -1,5 +1,6 @@
 //! A checkpoint in the making.
 
+mod keyed;
 mod matcher;
 mod slots;
 
@@ -33,6 +34,8 @@ pub struct Draft<'a> {
     upload: &'a Upload,
     batch: Batch,
     slots: BTreeMap<String, Slot>,
+    /// The checkpoint whose state it began with.
+    base: Option<Checkpoint>,
     /// Another checkpoint whose values `set` may build on.
     similar: Option<Checkpoint>,
     /// What `set` was given, to be remembered once the commit has succeeded.
@@ -66,6 +69,7 @@ impl<'a> Draft<'a> {
             created_micros: 0,
             reason: Reason::Write(String::new()),
             version: None,
+            key: None,
             step: None,
             metrics: BTreeMap::new(),
             metadata: String::new(),
@@ -76,6 +80,7 @@ impl<'a> Draft<'a> {
             parent: thread.head_position(),
             thread,
             record,
+            base: head.clone(),
             head,
             upload,
             batch,
@@ -154,7 +159,20 @@ impl<'a> Draft<'a> {
         parent.map_or(Ok(()), |parent| self.pin(parent.origin()))?;
         let state = parent.into_iter().flat_map(|parent| parent.record.state());
         self.record.slots = state.map(|(name, value)| (name.clone(), value.clone())).collect();
-        (self.parent, self.similar) = (parent.map(|parent| parent.id().position), parent.cloned());
+        (self.parent, self.base) = (parent.map(|parent| parent.id().position), parent.cloned());
+        Ok(())
+    }
+
+    /// Makes it a copy of `source` in all but its parent and time: its slots, its own too, and its
+    /// key, step, metrics and metadata. Call it after [`branch_from`](Self::branch_from).
+    pub fn copy_from(&mut self, source: &Checkpoint) -> Result<()> {
+        self.pin(source.origin())?;
+        self.record = CheckpointRecord {
+            reason: self.record.reason.clone(),
+            version: None,
+            ..CheckpointRecord::clone(&source.record)
+        };
+        source.key().cloned().into_iter().for_each(|key| self.set_key(key));
         Ok(())
     }
 
@@ -215,6 +233,9 @@ impl<'a> Draft<'a> {
         self.upload.publish(&mut batch)?;
         if let Some(version) = &record.version {
             batch.put(keys::version(thread.id, version.number), &id);
+        }
+        if let Some(key) = &record.key {
+            batch.put(keys::caller_key(thread.id, &key.bytes()), &id.position);
         }
         batch.put(keys::checkpoint(id), &record);
         batch.put(keys::thread(handle.partition().scope, handle.name()), &thread);

@@ -161,8 +161,11 @@ impl Draft<'_> {
         let mut matcher =
             Matcher::new(&items, layout, recent.filter(|list| list.damage_stamp == damage_stamp));
         matcher.consider(
-            self.head.iter().chain(&self.similar).map(|checkpoint| checkpoint.slot(slot)),
+            self.base.iter().chain(&self.similar).map(|checkpoint| checkpoint.slot(slot)),
         )?;
+        if matcher.is_costly() || self.base.is_none() {
+            matcher.consider(self.head.iter().map(|head| head.slot(slot)))?;
+        }
         if matcher.is_costly() {
             // A writer with an old copy may have cut the list short, and this one brings it back.
             let earlier = self

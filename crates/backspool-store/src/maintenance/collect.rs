@@ -154,12 +154,16 @@ fn mark(partition: &Partition) -> Result<Tracer<'_>> {
 fn pass(
     partition: &Partition,
     tracer: &mut Tracer,
-    passed: &mut HashMap<ThreadId, u32>,
+    passed: &mut HashMap<ThreadId, (u32, u32)>,
 ) -> Result<()> {
     let catalog = partition.catalog();
     for row in catalog.walk(keys::scoped(Table::Threads, partition.scope)) {
         let thread = ThreadRecord::decode(&row?)?;
-        let seen = passed.insert(thread.id, thread.last_position).unwrap_or(0);
+        // An amended checkpoint may now be all that holds what a removed one held.
+        let last = passed.insert(thread.id, (thread.last_position, thread.amendments));
+        let seen = last
+            .filter(|(_, amendments)| *amendments == thread.amendments)
+            .map_or(0, |(seen, _)| seen);
         if seen == thread.last_position {
             continue;
         }

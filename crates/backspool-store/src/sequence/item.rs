@@ -18,7 +18,7 @@ const SPILL_ABOVE: usize = 64 << 10;
 /// let entry = Item::keyed(b"src/lib.rs", b"644");
 /// assert_eq!((entry.key(), entry.bytes()), (&b"src/lib.rs"[..], &b"644"[..]));
 /// ```
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]
 pub struct Item {
     /// The key, then the bytes.
     data: Bytes,
@@ -133,6 +133,21 @@ impl Item {
             }
         }
         Ok(self)
+    }
+}
+
+impl PartialEq for Item {
+    fn eq(&self, other: &Self) -> bool {
+        // A list that is handed over again is mostly clones of the same items.
+        (std::ptr::eq::<[u8]>(&*self.data, &*other.data) || self.data == other.data)
+            && (self.key_len, &self.references, self.spilled)
+                == (other.key_len, &other.references, other.spilled)
+    }
+}
+
+impl std::hash::Hash for Item {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (&self.data, &self.references).hash(state);
     }
 }
 

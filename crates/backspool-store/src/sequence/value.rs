@@ -8,7 +8,7 @@ use super::log::{Log, Tables};
 use super::tree::{Nodes, Root};
 use crate::id::Scope;
 use crate::partition::Partition;
-use crate::{CheckpointId, Result};
+use crate::{CheckpointId, Error, Result};
 
 /// Where a sequence's items are stored. It is small, however many items there are.
 ///
@@ -35,6 +35,14 @@ pub(crate) struct Origin {
 }
 
 impl Value {
+    /// Some of the items of a list. Fails for one that is kept as a tree.
+    pub fn slice(&self, range: Range<usize>) -> Result<Self> {
+        let Form::Log(log) = &self.form else {
+            return Err(Error::invalid("a tree cannot be sliced"));
+        };
+        Ok(Self { form: Form::Log(log.slice(range.start as u64..range.end as u64)), ..*self })
+    }
+
     pub(crate) fn len(&self) -> u64 {
         match &self.form {
             Form::Log(log) => log.len(),

@@ -66,6 +66,9 @@ impl Thread {
             if draft.head().is_none() {
                 return self.select(&super::Selector::Latest).map(drop);
             }
+            if draft.head().is_some_and(|head| head.record.needs_parent) {
+                draft.need_parent();
+            }
             draft.leave_head();
             draft.make_version(title, description)
         })
@@ -121,7 +124,7 @@ impl Thread {
         })
     }
 
-    fn begin(&self, batch: &mut Batch) -> ThreadRecord {
+    pub(super) fn begin(&self, batch: &mut Batch) -> ThreadRecord {
         let (owner, name) = (self.owner.name(), self.name());
         let record = ThreadRecord::new(owner, name, self.kind.unwrap_or(Kind::Plain));
         batch.expect(keys::thread_name(record.id), Expect::Absent);

@@ -2,6 +2,7 @@
 
 mod commit;
 mod history;
+mod index;
 mod record;
 mod removal;
 mod restore;
@@ -10,6 +11,7 @@ mod selector;
 
 use std::sync::Arc;
 
+pub use self::index::{Attachment, CheckpointKey, Index};
 pub(crate) use self::record::ThreadRecord;
 pub use self::record::{Kind, ThreadInfo};
 pub use self::retention::{Best, Goal, Policy, PrunePlan};

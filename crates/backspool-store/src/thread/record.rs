@@ -58,6 +58,8 @@ pub(crate) struct ThreadRecord {
     pub undoable: Option<(u32, Option<u32>)>,
     /// Whether any checkpoint has declared that it needs its parent.
     pub has_chains: bool,
+    /// How often a checkpoint has been [amended](crate::Draft::amend).
+    pub amendments: u32,
     pub tails: BTreeMap<String, Tail>,
     pub policy: Option<Policy>,
 }
@@ -87,6 +89,7 @@ impl ThreadRecord {
             head: None,
             undoable: None,
             has_chains: false,
+            amendments: 0,
             tails: BTreeMap::new(),
             policy: None,
         }

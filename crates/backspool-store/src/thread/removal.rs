@@ -1,9 +1,10 @@
 //! Deleting checkpoints and threads. Only rows go here; collection frees what they held.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Thread, ThreadRecord};
-use crate::catalog::{Batch, Table, Write};
+use super::{Index, Thread, ThreadRecord};
+use crate::catalog::{Batch, Table};
 use crate::checkpoint::CheckpointRecord;
 use crate::error::tolerate_damage;
 use crate::id::ThreadId;
@@ -21,8 +22,7 @@ impl Thread {
             let version = self.checkpoint(id)?.filter(|now| now.version().is_some());
             let version = version.ok_or_else(no_version)?;
             if !record.depends_on(id.position) && !record.has_chains {
-                self.remove(record, batch, &[version]);
-                return Ok(());
+                return self.remove(record, batch, &[version]);
             }
             forget_version(record, batch, &version);
             let plain = Arc::new(CheckpointRecord { version: None, ..(*version.record).clone() });
@@ -31,6 +31,40 @@ impl Thread {
                 *head = plain;
             }
             Ok(())
+        })
+    }
+
+    /// Deletes the checkpoints that `goes` picks, but for those that undo or a remaining checkpoint
+    /// needs. If the head goes, the last that remains of the main line takes its place.
+    pub fn remove_where(&self, goes: impl Fn(&Checkpoint) -> bool) -> Result<()> {
+        if !self.checkpoints().any(|found| found.as_ref().map_or(true, &goes)) {
+            return Ok(());
+        }
+        self.update(|record, batch| {
+            let (restore, replaced) = record.undoable.unzip();
+            let mut needed: HashSet<u32> = restore.into_iter().chain(replaced.flatten()).collect();
+            let (mut doomed, mut last) = (Vec::new(), None::<Checkpoint>);
+            for checkpoint in self.checkpoints() {
+                let checkpoint = checkpoint?;
+                if goes(&checkpoint) && !needed.contains(&checkpoint.id().position) {
+                    doomed.push(checkpoint);
+                    continue;
+                }
+                needed.extend(
+                    checkpoint
+                        .parent()
+                        .filter(|_| checkpoint.record.needs_parent)
+                        .map(|parent| parent.position),
+                );
+                let is_main = checkpoint.key().is_none_or(|key| key.namespace.is_empty());
+                if is_main && last.as_ref().is_none_or(|last| last.key() < checkpoint.key()) {
+                    last = Some(checkpoint);
+                }
+            }
+            if doomed.iter().any(|gone| Some(gone.id().position) == record.head_position()) {
+                record.head = last.map(|last| (last.id().position, last.record));
+            }
+            self.remove(record, batch, &doomed)
         })
     }
 
@@ -45,10 +79,10 @@ impl Thread {
             .ok_or_else(|| self.missing())?;
             let mut batch = Batch::new();
             batch.delete_unchanged(self.key(), stamp);
-            // Its versions are filed beneath its name.
+            // Its versions, keys and attachments are filed beneath its name.
             let ranges = id
                 .map(|id| [keys::thread_name(id).and_below(), keys::checkpoints(id, 0..u32::MAX)]);
-            batch.writes.extend(ranges.into_iter().flatten().map(Write::DeleteRange));
+            ranges.into_iter().flatten().for_each(|range| batch.delete_range(range));
             batch.put(keys::removal_signal(self.partition().scope), &());
             Ok(catalog.try_apply(batch)?.then_some(()))
         })
@@ -72,13 +106,15 @@ impl Thread {
         record: &mut ThreadRecord,
         batch: &mut Batch,
         doomed: &[Checkpoint],
-    ) {
+    ) -> Result<()> {
         for checkpoint in doomed {
+            Index { thread: self, id: record.id }.forget(checkpoint, batch)?;
             forget_version(record, batch, checkpoint);
             batch.delete(keys::checkpoint(checkpoint.id()));
             record.checkpoints -= 1;
         }
         batch.put(keys::removal_signal(self.partition().scope), &());
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Restore, undo and fork. Each is a commit that shares stored values, so none copies an item.
 
 use super::Thread;
-use crate::{Checkpoint, Draft, Error, Reason, Restoration, Result};
+use crate::{Checkpoint, CheckpointKey, Draft, Error, Reason, Restoration, Result};
 
 impl Thread {
     /// Makes the state of `source` the head, by adding a checkpoint: nothing is lost, and
@@ -45,11 +45,18 @@ impl Thread {
         if self.owner.thread(name)?.exists()? {
             return Err(taken());
         }
+        if source.record.needs_parent {
+            return Err(Error::invalid(format!(
+                "{source} is of no use without its ancestors, so it cannot be forked"
+            )));
+        }
         fork.commit(|draft| {
             if !draft.is_first() {
                 return Err(taken());
             }
             draft.record.reason = Reason::Fork(source.id());
+            draft.record.key =
+                source.key().map(|key| CheckpointKey { namespace: String::new(), ..key.clone() });
             draft.take_state(source)
         })?;
         Ok(fork)
@@ -59,6 +66,11 @@ impl Thread {
 impl Draft<'_> {
     /// What [`Thread::restore`] does, for a caller that has more to add to the same commit.
     pub fn restore(&mut self, source: &Checkpoint) -> Result<()> {
+        if self.head().is_some_and(|head| head.key().is_some()) {
+            return Err(Error::invalid(
+                "this thread's writer names its own checkpoints, and would not see a restore: go back through it",
+            ));
+        }
         self.record.reason = Reason::Restore(self.restoration(Some(source)));
         self.take_state(source)?;
         let (active, in_this_thread) = (self.thread.active, source.id().thread == self.thread.id);

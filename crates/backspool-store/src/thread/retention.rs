@@ -1,11 +1,11 @@
 //! Retention: a policy becomes a plan, which can be shown before it is carried out.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::Thread;
+use super::{Index, Thread};
 use crate::{Checkpoint, CheckpointId, Error, Result, keys};
 
 /// How many checkpoints one transaction removes, so that writers never wait long.
@@ -13,7 +13,7 @@ const REMOVE_AT_ONCE: usize = 2000;
 
 /// Which checkpoints to keep. One is removed only if no rule keeps it.
 ///
-/// The head, what undo needs, and the parents that those kept need are always spared.
+/// The head, the last key of each namespace, what undo needs, and the parents that those kept need are always spared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// Keeps this many of the newest.
@@ -140,6 +140,16 @@ impl Thread {
         let history = || self.checkpoints_before(record.last_position + 1);
         let best = policy.keep_best.as_ref().map(|best| best.rank(history())).transpose()?;
         let mut needed: HashSet<CheckpointId> = best.into_iter().flatten().collect();
+        let index = Index { thread: self, id: record.id };
+        let mut namespaces = HashSet::new();
+        for key in index
+            .keys(None, None, usize::MAX)?
+            .iter()
+            .filter(|key| namespaces.insert(&key.namespace))
+        {
+            needed.extend(index.get(key)?.map(|last| last.id()));
+        }
+        let (mut doomed_keys, mut rescued) = (HashMap::new(), HashSet::new());
         // Newest first, so a child is always judged before the parent that it needs.
         for (newer, checkpoint) in history().enumerate() {
             let checkpoint = checkpoint?;
@@ -150,10 +160,17 @@ impl Thread {
             {
                 plan.kept += 1;
                 needed.extend(checkpoint.parent().filter(|_| checkpoint.record.needs_parent));
+                // Readers find a parent by its key, which a newer checkpoint may have been given.
+                rescued.extend(checkpoint.key().and_then(|key| doomed_keys.remove(key)));
             } else {
                 plan.doomed.push(id);
+                if let Some(key) = checkpoint.key().filter(|_| record.has_chains) {
+                    doomed_keys.entry(key.clone()).or_insert(id);
+                }
             }
         }
+        plan.doomed.retain(|id| !rescued.contains(id));
+        plan.kept += rescued.len();
         Ok(plan)
     }
 
@@ -191,7 +208,7 @@ impl PrunePlan {
                     thread.partition().catalog().get_each(ids.map(|&id| keys::checkpoint(id)))?;
                 let doomed = rows.iter().flatten().map(|row| Checkpoint::decode(thread, row));
                 let doomed = doomed.collect::<Result<Vec<_>>>()?;
-                thread.remove(record, batch, &doomed);
+                thread.remove(record, batch, &doomed)?;
                 Ok(doomed.len())
             })?;
         }

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::sieve::Sieve;
 use super::slot::{COMPACTION, DECISIONS, DOCUMENT, MESSAGES, NOTES, STEPS, SUMMARIES, TODOS};
-use crate::{Checkpoint, Error, Item, Json, Members, Result, Sequence};
+use crate::{Checkpoint, Error, Item, Json, Members, Result, Sequence, parallel};
 
 /// How many items one thread reads at a time.
 const PAGE: usize = 2048;
@@ -67,8 +67,9 @@ pub struct Search {
 pub struct Hit {
     /// The thread's name.
     pub thread: String,
-    /// `messages`, `steps`, `document`, `todos`, `notes`, `decisions`, `summaries` or `compaction`.
-    pub slot: &'static str,
+    /// `messages`, `steps`, `document`, `todos`, `notes`, `decisions`, `summaries` or `compaction`; or
+    /// a graph's channel.
+    pub slot: String,
     /// Its place in that slot.
     pub index: usize,
     /// The version that has it, if the state that was searched does not.
@@ -87,9 +88,18 @@ pub struct Hit {
 type Excerpt = (String, Range<usize>);
 
 impl Hit {
-    fn new(state: &Checkpoint, slot: &'static str, index: usize, (text, matched): Excerpt) -> Self {
+    fn new(state: &Checkpoint, slot: &str, index: usize, (text, matched): Excerpt) -> Self {
         let thread = state.thread().name().to_owned();
-        Self { thread, slot, index, version: None, message_id: None, role: None, text, matched }
+        Self {
+            thread,
+            slot: slot.to_owned(),
+            index,
+            version: None,
+            message_id: None,
+            role: None,
+            text,
+            matched,
+        }
     }
 }
 
@@ -110,6 +120,16 @@ impl Search {
     /// in versions first, then by slot and index.
     pub fn run(&self, states: &[Checkpoint]) -> Result<Vec<Hit>> {
         let found = states.par_iter().map(|state| {
+            if state.key().is_some() {
+                let channels = crate::graph::view::channels(state)?;
+                return Ok([
+                    Vec::new(),
+                    channels
+                        .iter()
+                        .flat_map(|(name, items)| self.among(state, name, 0, items))
+                        .collect(),
+                ]);
+            }
             let mut pages = Vec::new();
             for slot in
                 SLOTS.into_iter().filter(|slot| state.slot_names().any(|name| name == *slot))
@@ -123,7 +143,11 @@ impl Search {
             let hits: Vec<Hit> = found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
             Ok([self.branches(state, &hits)?, hits])
         });
-        Ok(found.collect::<Result<Vec<_>>>()?.into_iter().flatten().flatten().collect())
+        Ok(parallel::install(|| found.collect::<Result<Vec<_>>>())?
+            .into_iter()
+            .flatten()
+            .flatten()
+            .collect())
     }
 
     /// Each version is compared with the one before, so what they share is not read again.
@@ -132,7 +156,7 @@ impl Search {
         if thread.info()?.versions == u32::from(state.version().is_some()) {
             return Ok(hits);
         }
-        let identity = |hit: &Hit| (hit.slot, hit.message_id.clone(), hit.text.clone());
+        let identity = |hit: &Hit| (hit.slot.clone(), hit.message_id.clone(), hit.text.clone());
         let mut seen: HashSet<_> = known.iter().map(identity).collect();
         let mut last = state.clone();
         for version in thread.versions() {
@@ -151,7 +175,7 @@ impl Search {
         Ok(hits)
     }
 
-    fn page(&self, sequence: &Sequence, slot: &'static str, start: usize) -> Result<Vec<Hit>> {
+    fn page(&self, sequence: &Sequence, slot: &str, start: usize) -> Result<Vec<Hit>> {
         let state = sequence.checkpoint();
         if slot != DOCUMENT {
             return Ok(self.among(state, slot, start, &sequence.read(start..start + PAGE)?));
@@ -160,13 +184,7 @@ impl Search {
         Ok(sequence.text()?.lines().enumerate().filter_map(in_line).collect())
     }
 
-    fn among(
-        &self,
-        state: &Checkpoint,
-        slot: &'static str,
-        start: usize,
-        items: &[Item],
-    ) -> Vec<Hit> {
+    fn among(&self, state: &Checkpoint, slot: &str, start: usize, items: &[Item]) -> Vec<Hit> {
         let search = |(index, item): (usize, &Item)| {
             if self.sieve.as_ref().is_some_and(|sieve| !sieve.passes(item.bytes())) {
                 return None;
@@ -174,6 +192,9 @@ impl Search {
             let json: Json = serde_json::from_slice(item.bytes()).ok()?;
             let members: Members = json.decode().unwrap_or_default();
             let excerpt = match slot {
+                _ if state.key().is_some() && !members.contains_key("role") => {
+                    self.within(&json, Level::Data)
+                }
                 MESSAGES | STEPS => self.in_members(&members, Level::Envelope),
                 TODOS => self.within(&json, Level::Envelope),
                 COMPACTION => self.within(members.get("summary")?, Level::Data),

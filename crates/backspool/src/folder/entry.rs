@@ -43,7 +43,7 @@ pub enum Entry {
 pub enum Omission {
     /// An ignore rule matches it.
     Ignored,
-    /// It is a `.git`, a linked worktree, the store, a socket, a pipe or a device.
+    /// It is a `.git`, a linked worktree, the store, a folder that has opted out, or a special file.
     Excluded,
     /// It is over the size limit.
     TooLarge,
@@ -106,7 +106,7 @@ impl std::fmt::Display for Omission {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(match self {
             Self::Ignored => "ignored",
-            Self::Excluded => "a repository, a worktree, the store or a special file",
+            Self::Excluded => "a repository, a worktree, the store, opted out or a special file",
             Self::TooLarge => "over the size limit",
             Self::Unreadable => "unreadable",
         })

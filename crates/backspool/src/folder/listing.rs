@@ -75,9 +75,9 @@ impl Listing {
         Ok(known_changes(self.differences(Some(newer), &Overlay::new())?))
     }
 
-    /// The changes of which both sides are known: none at or beneath what either did not capture.
-    pub fn certain_changes_to(&self, newer: &Self) -> Result<Vec<FileChange>> {
-        Ok(certain_changes(self.differences(Some(newer), &Overlay::new())?))
+    /// Every path at which `newer` has another entry, captured or not, in order.
+    pub fn differences_to(&self, newer: &Self) -> Result<Vec<FileChange>> {
+        self.differences(Some(newer), &Overlay::new())
     }
 
     /// The nearest entry at or above `path`, which speaks for it if it was not captured.
@@ -141,6 +141,22 @@ impl FileChange {
         }
     }
 
+    /// Whether it is a folder that came, went or changed its mode.
+    pub fn is_of_a_folder(&self) -> bool {
+        self.new.as_ref().or(self.old.as_ref()).is_some_and(Entry::is_folder)
+    }
+
+    /// Of [all differences](Listing::differences_to), those of which both sides are known: none at
+    /// or beneath what either did not capture.
+    pub fn certain(mut differences: Vec<Self>) -> Vec<Self> {
+        let is_unknown = |change: &Self| {
+            [&change.old, &change.new].into_iter().flatten().any(|entry| entry.omission().is_some())
+        };
+        differences.dedup_by(|below, above| is_unknown(above) && above.path.covers(&below.path));
+        differences.retain(|change| !is_unknown(change));
+        differences
+    }
+
     pub(crate) fn reversed(self) -> Self {
         Self { path: self.path, old: self.new, new: self.old }
     }
@@ -155,15 +171,6 @@ pub(crate) fn known_changes(mut differences: Vec<FileChange>) -> Vec<FileChange>
     differences.dedup_by(|below, above| {
         above.status() == "not captured" && above.path.covers(&below.path)
     });
-    differences
-}
-
-pub(crate) fn certain_changes(mut differences: Vec<FileChange>) -> Vec<FileChange> {
-    let is_unknown = |change: &FileChange| {
-        [&change.old, &change.new].into_iter().flatten().any(|entry| entry.omission().is_some())
-    };
-    differences.dedup_by(|below, above| is_unknown(above) && above.path.covers(&below.path));
-    differences.retain(|change| !is_unknown(change));
     differences
 }
 

@@ -54,6 +54,9 @@ pub const FILES: &str = "files";
 /// Larger files are not captured, unless the limit is [raised](Folder::with_max_file_size).
 pub const DEFAULT_MAX_FILE_SIZE: u64 = 1 << 30;
 
+/// A subfolder that has a file of this name is never captured.
+pub const OPT_OUT: &str = ".backspool-off";
+
 /// Folders nested deeper than this are not captured.
 pub const MAX_DEPTH: usize = 128;
 
@@ -198,9 +201,13 @@ impl Folder {
 
     /// What has changed in the folder since `old`. Nothing is written, to it or to the store.
     pub fn changes_since(&self, old: &Listing) -> Result<Vec<FileChange>> {
-        let capture =
-            Capture::take(self, self.thread.owner().upload().discarding(), &Scope::default())?;
-        Ok(listing::known_changes(capture.differences_from(old)?))
+        self.differences_from(old).map(listing::known_changes)
+    }
+
+    /// [`Listing::differences_to`], from `old` to the folder as it is now.
+    pub fn differences_from(&self, old: &Listing) -> Result<Vec<FileChange>> {
+        Capture::take(self, self.thread.owner().upload().discarding(), &Scope::default())?
+            .differences_from(old)
     }
 
     fn metadata(&self, repository: Option<&Repository>) -> Result<Metadata> {

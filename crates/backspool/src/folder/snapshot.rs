@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use super::capture::{Budget, Capture, Changes, Scope};
-use super::listing::certain_changes;
 use super::{FileChange, Folder, Listing, Metadata, RelativePath};
 use crate::{Checkpoint, Draft, Error, ErrorKind, Result, Thread};
 
@@ -96,9 +95,9 @@ impl Folder {
 }
 
 impl Snapshot<'_> {
-    /// [`Listing::certain_changes_to`], from `old` to these files.
-    pub fn certain_changes_since(&self, old: &Listing) -> Result<Vec<FileChange>> {
-        (self.changes)(old).map(certain_changes)
+    /// [`Listing::differences_to`], from `old` to these files.
+    pub fn differences_from(&self, old: &Listing) -> Result<Vec<FileChange>> {
+        (self.changes)(old)
     }
 
     /// What the checkpoint's metadata has. A caller that sets its own should flatten this into it.

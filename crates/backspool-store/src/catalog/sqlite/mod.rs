@@ -7,26 +7,30 @@ mod statements;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode};
 
 use self::group_commit::GroupCommit;
 use super::{Batch, Catalog, Outcome, Row, Scan};
+use crate::process::{self, AtWork, Connections};
 use crate::{Error, ErrorKind, Options, Result};
 
 /// Connections beyond these are closed after use.
 const MAX_IDLE_CONNECTIONS: usize = 16;
 
+const ONE_WAIT: Duration = Duration::from_millis(200);
+
 /// A short-lived process leaves a write-ahead log of up to this size. The next must read all of it.
-const SHORT_LOG: u64 = 512 << 10;
+const SHORT_LOG: u64 = 256 << 10;
 
 /// A [`Catalog`] in an SQLite file, which any number of processes may share.
 pub struct SqliteCatalog {
     path: PathBuf,
     options: Options,
     /// A stack, so that a lone caller always gets the connection whose page cache is warm.
-    idle: Mutex<Vec<Connection>>,
+    idle: Arc<Mutex<Vec<Connection>>>,
     commits: GroupCommit,
     /// Until this is known, closing must leave the files as they were found.
     is_ours: bool,
@@ -38,15 +42,17 @@ impl SqliteCatalog {
         let folder = path.parent().unwrap_or(Path::new("."));
         let networked = mount::is_networked(folder)? || options.network_file_system;
         if !path.try_exists().map_err(|error| Error::io("look for", path, error))? {
+            let _at_work = AtWork::begin();
             connection::create(path, networked)?;
         }
         let mut catalog = Self {
             path: path.to_owned(),
             options: options.clone(),
-            idle: Mutex::default(),
+            idle: Arc::default(),
             commits: GroupCommit::default(),
             is_ours: false,
         };
+        process::register(Arc::<Mutex<_>>::downgrade(&catalog.idle));
         crate::format::check_readable(catalog.format()?).map_err(|e| e.context(path.display()))?;
         if networked {
             // Never the other way: the host that serves the folder sees it as a local disk.
@@ -63,16 +69,32 @@ impl SqliteCatalog {
         std::fs::metadata(log).map_or(0, |log| log.len())
     }
 
+    /// Waits for locks a little at a time, so that the host can fork or interrupt in between.
     fn with_connection<T>(
         &self,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+        mut work: impl FnMut(&mut Connection) -> rusqlite::Result<T>,
     ) -> Result<T> {
+        let started = Instant::now();
+        loop {
+            match self.attempt(&mut work) {
+                Err(error)
+                    if error.kind() == ErrorKind::Busy
+                        && started.elapsed() < self.options.busy_timeout =>
+                {
+                    process::check_interrupt()?;
+                    std::thread::sleep(Duration::from_millis(1));
+                }
+                result => return result,
+            }
+        }
+    }
+
+    fn attempt<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T> {
+        let _at_work = AtWork::begin();
         let idle = self.idle.lock().pop();
-        let mut connection = match idle {
-            Some(connection) => connection,
-            None => connection::open(&self.path, self.options.busy_timeout)
-                .map_err(|error| explain(&self.path, &error))?,
-        };
+        let open = || connection::open(&self.path, self.options.busy_timeout.min(ONE_WAIT));
+        let mut connection =
+            idle.map_or_else(open, Ok).map_err(|error| explain(&self.path, &error))?;
         // A connection that failed is dropped, which rolls back whatever it had begun.
         let result = work(&mut connection).map_err(|error| explain(&self.path, &error))?;
         let mut idle = self.idle.lock();
@@ -83,10 +105,18 @@ impl SqliteCatalog {
     }
 }
 
+impl Connections for Mutex<Vec<Connection>> {
+    fn close_all(&self) {
+        self.lock().drain(..).for_each(|open| connection::close(open, false).unwrap_or(()));
+    }
+}
+
 impl Drop for SqliteCatalog {
     fn drop(&mut self) {
-        let Some(last) = self.idle.get_mut().pop().filter(|_| self.is_ours) else { return };
-        self.idle.get_mut().clear();
+        let _at_work = AtWork::begin();
+        let mut idle = std::mem::take(&mut *self.idle.lock());
+        let Some(last) = idle.pop().filter(|_| self.is_ours) else { return };
+        drop(idle);
         let kept = if self.options.short_lived { SHORT_LOG } else { 0 };
         // Whatever fails here, the log is whole, and the next process reads it.
         connection::close(last, Self::log_size(&self.path) > kept).ok();

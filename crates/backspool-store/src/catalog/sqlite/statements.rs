@@ -155,13 +155,9 @@ fn write(connection: &Connection, write: &Write, Stamp(stamp): Stamp) -> Result<
 pub fn compact(connection: &Connection) -> Result<()> {
     connection.execute_batch("VACUUM")?;
     // This reports a held lock in its result, and at once if another process is checkpointing.
-    for _ in 0..100 {
-        let started = std::time::Instant::now();
+    for _ in 0..20 {
         if !connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
             return Ok(());
-        }
-        if started.elapsed().as_secs() >= 1 {
-            break;
         }
         std::thread::sleep(std::time::Duration::from_millis(10));
     }

@@ -16,7 +16,7 @@ use super::read::{Failure, Reader};
 use super::rules::{GIT_IGNORE, OWN_IGNORE, Rules};
 use crate::folder::disk::{self, Directory};
 use crate::folder::git::Repository;
-use crate::folder::{Entry, LeftOut, MAX_DEPTH, Omission, RelativePath};
+use crate::folder::{Entry, LeftOut, MAX_DEPTH, OPT_OUT, Omission, RelativePath};
 use crate::{Error, Result};
 
 /// Paths to capture whatever the rules say. With `true`, so is everything beneath.
@@ -126,6 +126,9 @@ impl Scanner<'_> {
         }
 
         let has = |name: &[u8]| names.binary_search_by_key(&name, |(name, ..)| name).is_ok();
+        if !path.is_root() && has(OPT_OUT.as_bytes()) {
+            return Ok(Seen::Omitted(Omission::Excluded));
+        }
         let absolute =
             if path.is_root() { self.root.to_owned() } else { self.root.join(path.to_path_buf()) };
         let nested = (!path.is_root() && has(b".git")).then(|| Repository::at(&absolute)).flatten();

@@ -16,7 +16,7 @@ pub use self::reversal::Reversal;
 use self::unfinished::Unfinished;
 use super::capture::{Capture, Scope};
 use super::disk::Directory;
-use super::listing::{Overlay, set_files};
+use super::listing::set_files;
 use super::{FileChange, Folder, GitPosition, Listing, Progress, RelativePath};
 use crate::{Checkpoint, Draft, Error, Reason, Result};
 
@@ -105,8 +105,7 @@ impl Folder {
         let (last, replaced) = self.thread.undoable()?;
         let replaced =
             replaced.ok_or_else(|| Error::conflict("no files were saved before that restore"))?;
-        let changes =
-            Listing::of(&last).differences(Some(&Listing::of(&replaced)), &Overlay::new())?;
+        let changes = Listing::of(&last).differences_to(&Listing::of(&replaced))?;
         let aim = Aim::Target(Selection::Exactly(
             changes.into_iter().map(|change| change.path).collect(),
         ));
@@ -167,7 +166,7 @@ impl Folder {
         if let Some(checkpoint) = checkpoint {
             apply::remove_litter(root, &litter);
             restored.carry_out(root, goal.target, &self.progress);
-            if restored.obstacles.is_empty() {
+            if restored.obstacles.is_empty() && restored.conflicts.is_empty() {
                 Unfinished::rule_out(self, &checkpoint);
             }
             restored.checkpoint = Some(checkpoint);

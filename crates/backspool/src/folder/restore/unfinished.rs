@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::plan::{Plan, Selection};
 use crate::folder::capture::Scope;
-use crate::folder::listing::{Overlay, set_files};
+use crate::folder::listing::set_files;
 use crate::folder::{Entry, FileChange, Folder, Listing, Omission, RelativePath};
 use crate::{Checkpoint, Result};
 
@@ -26,7 +26,7 @@ impl Unfinished {
         }
         let (restore, Some(before)) = folder.thread.undoable()? else { return Ok(None) };
         let before = Listing::of(&before);
-        let planned = before.differences(Some(&Listing::of(&restore)), &Overlay::new())?;
+        let planned = before.differences_to(&Listing::of(&restore))?;
         Ok(Some(Self { restore, before, planned }))
     }
 
@@ -61,10 +61,7 @@ impl Unfinished {
             .filter(is_ours)
             .map(|(step, _)| step.path.clone())
             .collect();
-        let back = Plan::make(
-            &now.differences(Some(&self.before), &Overlay::new())?,
-            &Selection::Exactly(ours),
-        );
+        let back = Plan::make(&now.differences_to(&self.before)?, &Selection::Exactly(ours));
         present.thread().clone().if_head(Some(present.id())).commit(|draft| {
             draft.set_label("before restore");
             draft.set_metadata(&now.metadata()?)?;

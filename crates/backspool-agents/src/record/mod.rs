@@ -1,14 +1,14 @@
 //! Turns one event into one checkpoint.
 
-use std::path::{Path, PathBuf};
+mod paths;
+mod words;
+
+use std::path::Path;
 use std::time::Duration;
 
-use backspool::conversation::slot::CHANGED_FILES;
-use backspool::conversation::{NewMessage, Part, Status, Step, Writer};
-use backspool::folder::{
-    Allowance, Entry, FILES, FileChange, Folder, Listing, RelativePath, Snapshot,
-};
-use backspool::{Checkpoint, Draft, Json, Result, Thread, Timestamp};
+use backspool::conversation::Writer;
+use backspool::folder::{Allowance, FILES, Folder, Listing, RelativePath, Snapshot};
+use backspool::{Checkpoint, Draft, Result, Thread, Timestamp};
 
 use crate::event::{Call, Effect, Event, Happening};
 use crate::mark::{Mark, Moment};
@@ -20,12 +20,6 @@ const ALLOWANCE: Allowance =
 
 /// How much of a transcript one hook copies. A long one that is new is caught up with over several.
 const MIRRORED_AT_ONCE: u64 = 4 << 20;
-
-/// How many of the files that one shell step changes are noted for the briefing.
-const NOTED_AT_ONCE: usize = 1000;
-
-/// The slot of the paths that edit tools have named. They are captured even if ignored.
-const WATCHED: &str = ".watched";
 
 pub struct Recorder<'a> {
     client: Client,
@@ -64,9 +58,12 @@ impl<'a> Recorder<'a> {
         let (began, thread) = (Timestamp::now(), thread_of(folder, client, &event.session_id)?);
         let edits = match &event.happening {
             Happening::CallBegins(Call { effect: Effect::Edits(paths), .. })
-            | Happening::CallEnds(Call { effect: Effect::Edits(paths), .. }) => {
-                Some(paths.iter().flat_map(|path| places(folder, &event.cwd.join(path))).collect())
-            }
+            | Happening::CallEnds(Call { effect: Effect::Edits(paths), .. }) => Some(
+                paths
+                    .iter()
+                    .flat_map(|path| paths::places(folder, &event.cwd.join(path)))
+                    .collect(),
+            ),
             _ => None,
         };
         Ok(Self { client, folder, event, fingerprint, began, head: thread.head()?, thread, edits })
@@ -98,7 +95,7 @@ impl<'a> Recorder<'a> {
             None if holds_home(self.folder.root()) => Err("it is a home folder".to_owned()),
             None => {
                 let watched =
-                    [watched(self.head())?, self.edits.clone().unwrap_or_default()].concat();
+                    [paths::watched(self.head())?, self.edits.clone().unwrap_or_default()].concat();
                 let edit =
                     |draft: &mut Draft, snapshot: &Snapshot| write(draft, Files::Read(snapshot));
                 self.folder
@@ -129,15 +126,23 @@ impl<'a> Recorder<'a> {
             .unwrap_or_else(|| State::new(self.client, session_id, self.folder.root()));
         let is_repeat =
             std::mem::replace(&mut state.fingerprint, self.fingerprint) == self.fingerprint;
-        Writer::run(draft, label(happening), |writer| {
+        Writer::run(draft, words::label(happening), |writer| {
             if is_repeat {
                 return Ok(false);
             }
+            // A prompt with no anchor is rewound to by the copy as it now stands, so that must be whole.
+            let is_unanchored = matches!(
+                self.moment(state.last_anchor.as_ref()),
+                Some(Moment::Prompt { anchor: None })
+            );
             self.note_files(writer, files, &mut state)?;
             let mut briefing_is_due = false;
             if !from_subagent {
                 state.mirror.path = transcript.clone().or(state.mirror.path.take());
-                let lines = state.mirror.catch_up(writer.draft, MIRRORED_AT_ONCE)?;
+                let lines = state.mirror.catch_up(
+                    writer.draft,
+                    if is_unanchored { u64::MAX } else { MIRRORED_AT_ONCE },
+                )?;
                 if let Some(summary) = self.client.adapter().compaction_in(&lines) {
                     writer.compact(&summary, 0)?;
                     state.owes_briefing = true;
@@ -145,7 +150,7 @@ impl<'a> Recorder<'a> {
                 let reaches_model =
                     matches!(happening, Happening::Prompt { .. } | Happening::CallEnds(_));
                 briefing_is_due = reaches_model && std::mem::take(&mut state.owes_briefing);
-                note_words(writer, happening, briefing)?;
+                words::note(writer, happening, briefing)?;
             }
             state.store(writer.draft).map(|()| briefing_is_due)
         })
@@ -166,33 +171,18 @@ impl<'a> Recorder<'a> {
                 state.last_anchor = anchor.clone().or(state.last_anchor.take())
             }
             Moment::Begin { .. } => {
-                let known = watched(head.as_ref())?;
-                let new = edits.into_iter().flatten().filter(|path| !known.contains(path));
-                writer.draft.append(
-                    WATCHED,
-                    new.map(|path| path.to_path_buf().into_os_string().into_encoded_bytes()),
-                )?;
+                edits.map_or(Ok(()), |edits| paths::watch(writer.draft, edits))?
             }
             Moment::End { .. } => {
-                let before = head.filter(|_| state.no_snapshot.is_none()).as_ref().map(Listing::of);
-                let changes = snapshot
-                    .zip(before)
-                    .map(|(now, before)| now.certain_changes_since(&before))
-                    .transpose()?;
-                let is_folder = |change: &FileChange| {
-                    change.new.as_ref().or(change.old.as_ref()).is_some_and(Entry::is_folder)
-                };
-                let paths = match changes {
-                    Some(changes) => changes
-                        .into_iter()
-                        .filter(|change| !is_folder(change))
-                        .map(|change| change.path)
-                        .collect(),
-                    None => edits.unwrap_or_default().to_vec(),
-                };
-                let own =
-                    paths.iter().filter(|path| edits.is_none_or(|edits| edits.contains(path)));
-                writer.add_changed_files(own.take(NOTED_AT_ONCE).map(ToString::to_string))?;
+                match snapshot.zip(head.filter(|_| state.no_snapshot.is_none())) {
+                    Some((now, before)) => paths::note_step(
+                        writer,
+                        now.differences_from(&Listing::of(&before))?,
+                        edits,
+                    )?,
+                    None => writer
+                        .add_changed_files(edits.into_iter().flatten().map(ToString::to_string))?,
+                }
             }
             Moment::Reply => {}
         }
@@ -221,78 +211,6 @@ impl<'a> Recorder<'a> {
             _ => return None,
         })
     }
-}
-
-fn label(happening: &Happening) -> &'static str {
-    match happening {
-        Happening::Prompt { .. } => "prompt",
-        Happening::CallBegins(_) => "before step",
-        Happening::CallEnds(_) => "step",
-        Happening::Reply(_) => "reply",
-        Happening::Compacted { summary_follows: false } | Happening::Summary(_) => "compaction",
-        _ => "transcript",
-    }
-}
-
-fn note_words(writer: &mut Writer, happening: &Happening, briefing: Option<&str>) -> Result<()> {
-    match happening {
-        Happening::Prompt { text, .. } => {
-            writer.add_message(&NewMessage::new("user", text)).map(drop)
-        }
-        Happening::CallEnds(Call { part, todos, .. }) => {
-            let result = if part.is_pending() { Json::of(&"") } else { part.result.clone() };
-            add_step(writer, Step::completed([Part { result, ..part.clone() }]), "tool-calls")?;
-            let Some(change) = todos else { return Ok(()) };
-            writer.set_todos(&change.apply(writer.todos()?)).map(drop)
-        }
-        Happening::Reply(text) if !text.is_empty() => {
-            add_step(writer, Step::completed([Part::text(text)]), "stop")
-        }
-        Happening::Compacted { summary_follows: false } => {
-            briefing.map_or(Ok(()), |text| writer.compact(text, 0).map(drop))
-        }
-        Happening::Summary(text) => writer.compact(text, 0).map(drop),
-        _ => Ok(()),
-    }
-}
-
-/// A turn's first step also starts its message.
-fn add_step(writer: &mut Writer, step: Step, finish_reason: &str) -> Result<()> {
-    let step = Step { finish_reason: Some(finish_reason.to_owned()), ..step };
-    let last = writer.before().and_then(|before| before.newest_first().next()).transpose()?;
-    let noted = writer.draft.len(CHANGED_FILES);
-    match last.filter(|last| last.role() == "assistant") {
-        Some(reply) => drop(writer.add_step(&reply.id(), &step)?),
-        None => {
-            let (role, status) = ("assistant".to_owned(), Some(Status::Active));
-            writer.add_message(&NewMessage {
-                role,
-                status,
-                steps: vec![step],
-                ..NewMessage::default()
-            })?;
-        }
-    }
-    // The library guesses at changed files from a tool's name. The snapshots have told for sure.
-    writer.draft.remove(CHANGED_FILES, noted..)
-}
-
-fn watched(head: Option<&Checkpoint>) -> Result<Vec<RelativePath>> {
-    let items = head.map(|head| head.slot(WATCHED).read(..)).transpose()?.unwrap_or_default();
-    items.iter().map(|item| RelativePath::new(&*String::from_utf8_lossy(item.bytes()))).collect()
-}
-
-/// Where in the folder a write to `path` lands. Through a symlink, that is the link or its target.
-fn places(folder: &Folder, path: &Path) -> Vec<RelativePath> {
-    let resolve = |existing: &Path| {
-        Some(existing.canonicalize().ok()?.join(path.strip_prefix(existing).ok()?))
-    };
-    let real: [Option<PathBuf>; 2] =
-        [path.ancestors().skip(1).find_map(resolve), path.canonicalize().ok()];
-    let mut places: Vec<_> =
-        real.iter().flatten().filter_map(|real| folder.locate(folder.root(), real)).collect();
-    places.dedup();
-    places
 }
 
 fn holds_home(root: &Path) -> bool {

@@ -1,0 +1,54 @@
+//! All of a graph's checkpoint but its large values. Envelopes are much alike, so they are appended
+//! to one log, where they compress to a few dozen bytes each.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Checkpoint, CheckpointKey, Item, Result};
+
+pub const SLOT: &str = ".envelope";
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Envelope {
+    /// Only a name: it may never have been put.
+    pub parent: Option<String>,
+    /// The checkpoint without its values.
+    pub header: Item,
+    pub metadata: Item,
+    pub channels: BTreeMap<String, Place>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Place {
+    pub version: String,
+    pub form: Form,
+    /// Whether it is rebuilt from ancestors' writes when it has no value.
+    pub is_delta: bool,
+}
+
+/// How a channel's value is kept. All but the first two use the channel's slot.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum Form {
+    Empty,
+    Inline(Item),
+    /// Cut by content, so that an edit stores only what is around it.
+    Bytes {
+        tag: Vec<u8>,
+    },
+    List,
+    /// Every entry up to the head, whichever transcript it was first written to.
+    Transcript {
+        id: String,
+    },
+}
+
+impl Envelope {
+    pub fn read(checkpoint: &Checkpoint) -> Result<Self> {
+        super::decode(checkpoint.slot(SLOT).get(0)?.unwrap_or_default().bytes())
+    }
+
+    pub fn parent_key(&self, of: &Checkpoint) -> Option<CheckpointKey> {
+        Some(CheckpointKey { namespace: of.key()?.namespace.clone(), name: self.parent.clone()? })
+    }
+}
