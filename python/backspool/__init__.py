@@ -16,6 +16,7 @@ from backspool.errors import (
 from backspool.history import Checkpoint, History
 from backspool.store import Store, ThreadInfo, open
 from backspool.thread import Thread
+from backspool.training import Population, RngState, Run
 
 __all__ = [
     "BackspoolError",
@@ -27,6 +28,9 @@ __all__ = [
     "History",
     "InvalidError",
     "NotFoundError",
+    "Population",
+    "RngState",
+    "Run",
     "StaleError",
     "StorageError",
     "Store",

@@ -4,7 +4,7 @@ import base64
 import json
 import pickle
 import struct
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Callable
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -56,6 +56,7 @@ _TYPES: dict[type, tuple[str, Convert, Convert]] = {
     ),
     deque: ("deque", lambda value: [list(value), value.maxlen], lambda parts: deque(*parts)),
     OrderedDict: ("ordered", dict, OrderedDict),
+    Counter: ("counter", dict, Counter),
     datetime: ("datetime", _moment, lambda parts: _from_moment(*parts)),
     date: ("date", date.isoformat, date.fromisoformat),
     timedelta: (
@@ -83,7 +84,7 @@ class Values:
         self.allow_pickle = allow_pickle
         self.readers = _READERS | {"$pickle": self._unpickle}
 
-    def describe(self, value: Any) -> tuple[str, Any]:
+    def describe(self, value: Any, path: str) -> tuple[str, Any]:
         # A module's `state_dict` has its layers' versions in an attribute.
         if type(value) is OrderedDict and vars(value):
             return "annotated", [dict(value), dict(vars(value))]

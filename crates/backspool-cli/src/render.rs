@@ -4,6 +4,7 @@ use backspool::Checkpoint;
 use backspool::compare::{Comparison, Difference, SlotDiff, Words};
 use backspool::contents::Shown;
 use backspool::summary::CheckpointSummary;
+use backspool::training::{TensorChange, TensorInfo};
 
 use crate::failure::Outcome;
 use crate::output::{BOLD, CYAN, DIM, GREEN, Output, RED, YELLOW, local_time, one_line, safe};
@@ -45,7 +46,10 @@ pub fn log_line(out: &mut Output, summary: &CheckpointSummary, gist: &str) -> Ou
         write!(out, "  {DIM}{}{DIM:#}", one_line(gist))?;
     }
     summary.step.map_or(Ok(()), |step| write!(out, "  step {step}"))?;
-    summary.metrics.iter().try_for_each(|(name, value)| write!(out, "  {name}={value}"))?;
+    summary
+        .metrics
+        .iter()
+        .try_for_each(|(name, value)| write!(out, "  {}={value}", one_line(name)))?;
     let marks = [(summary.active, "active"), (summary.head, "head")];
     marks
         .iter()
@@ -84,6 +88,9 @@ fn slot_diff(out: &mut Output, SlotDiff { slot, difference }: &SlotDiff) -> Outc
         Difference::Files(changes) => {
             changes.iter().try_for_each(|change| files::print_change(out, change))
         }
+        Difference::Tensors(changes) => {
+            changes.iter().try_for_each(|change| tensor_change(out, change))
+        }
         Difference::Items(changes) => changes.iter().try_for_each(|change| {
             writeln!(out, "{DIM}@ {}{DIM:#}", change.new_start + 1)?;
             // If only fields that `item` leaves out have changed, the whole JSON must show.
@@ -101,6 +108,22 @@ fn slot_diff(out: &mut Output, SlotDiff { slot, difference }: &SlotDiff) -> Outc
             Ok(())
         }),
     }
+}
+
+fn tensor_change(out: &mut Output, change: &TensorChange) -> Outcome {
+    let describe = |info: &Option<TensorInfo>| {
+        info.as_ref().map_or("nothing".to_owned(), |info| {
+            format!("{}{:?}", one_line(&info.dtype), info.shape)
+        })
+    };
+    write!(out, "{YELLOW}{}{YELLOW:#}  ", one_line(&change.name))?;
+    let Some(changed) = change.changed else {
+        return writeln!(out, "{} -> {}", describe(&change.old), describe(&change.new));
+    };
+    write!(out, "{:.1}% of {} changed", 100.0 * changed, describe(&change.new))?;
+    change.max_difference.map_or(Ok(()), |max| write!(out, ", by up to {max:.2e}"))?;
+    change.relative_difference.map_or(Ok(()), |share| write!(out, ", {share:.2e} of its norm"))?;
+    writeln!(out)
 }
 
 /// In the notation of `git diff --word-diff`.

@@ -111,3 +111,28 @@ fn after_fork_in_child() {
     IS_MAIN.set(Some(true));
     process::after_fork(true);
 }
+
+/// Keeps Python's cycle collector from running. While thousands of objects are being made, it would
+/// find no garbage, and would promote them all to where they cause full collections later.
+pub struct CollectorPause<'py> {
+    _py: Python<'py>,
+    was_enabled: bool,
+}
+
+#[allow(unsafe_code, reason = "the `gc` module would cost a call into Python each way")]
+impl<'py> CollectorPause<'py> {
+    pub fn begin(py: Python<'py>) -> Self {
+        // SAFETY: it needs only Python's lock, which `py` proves.
+        Self { _py: py, was_enabled: unsafe { pyo3::ffi::PyGC_Disable() } != 0 }
+    }
+}
+
+#[allow(unsafe_code, reason = "as for `begin`")]
+impl Drop for CollectorPause<'_> {
+    fn drop(&mut self) {
+        if self.was_enabled {
+            // SAFETY: the lock is held for as long as `_py` is.
+            unsafe { pyo3::ffi::PyGC_Enable() };
+        }
+    }
+}

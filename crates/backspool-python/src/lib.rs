@@ -2,9 +2,11 @@
 
 #![allow(clippy::needless_pass_by_value, reason = "arguments are extracted from Python")]
 
+mod buffers;
 mod conversation;
 mod graph;
 mod host;
+mod run;
 mod store;
 mod thread;
 mod values;
@@ -18,6 +20,9 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<store::Store>()?;
     module.add_class::<thread::Thread>()?;
     module.add_class::<conversation::Conversation>()?;
+    module.add_function(wrap_pyfunction!(run::encode, module)?)?;
+    module.add_class::<run::Run>()?;
+    module.add_class::<run::Saved>()?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<graph::Entry>()?;
     module.add_class::<graph::Codec>()

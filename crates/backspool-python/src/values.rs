@@ -12,7 +12,7 @@ use crate::host::exception;
 const MAX_DEPTH: usize = 100;
 
 pub struct Encoder<'py> {
-    /// Gives `(tag, payload)` for a value of any other type, or raises `TypeError`.
+    /// Gives `(tag, payload)` for a value of any other type and its dotted path, or raises `TypeError`.
     special: Bound<'py, PyAny>,
     /// The keys and indexes that lead to the value being written.
     path: Vec<Step<'py>>,
@@ -28,6 +28,10 @@ enum Step<'py> {
 impl<'py> Encoder<'py> {
     pub fn new(special: Bound<'py, PyAny>) -> Self {
         Self { special, path: Vec::new(), json: Vec::new() }
+    }
+
+    pub fn whole(mut self, state: &Bound<'py, PyAny>) -> PyResult<Vec<u8>> {
+        self.write(state).map(|()| self.json)
     }
 
     /// The JSON of `state[name]`.
@@ -97,7 +101,7 @@ impl<'py> Encoder<'py> {
             })?;
         } else {
             let py = value.py();
-            let described = self.special.call1((value,)).map_err(|error| {
+            let described = self.special.call1((value, self.dotted_path())).map_err(|error| {
                 match error.is_instance_of::<pyo3::exceptions::PyTypeError>(py) {
                     true => self.refusal(&error.value(py).to_string()),
                     false => error,
@@ -162,6 +166,15 @@ impl<'py> Encoder<'py> {
 
     fn scalar(&mut self, value: &impl Serialize) {
         serde_json::to_writer(&mut self.json, value).expect("a vector takes any scalar");
+    }
+
+    fn dotted_path(&self) -> String {
+        let name = |step: &Step| match step {
+            Step::Key(key) => Some(key.to_string()),
+            Step::Index(index) => Some(index.to_string()),
+            Step::Payload => None,
+        };
+        self.path.iter().filter_map(name).collect::<Vec<_>>().join(".")
     }
 
     fn refusal(&self, cause: &str) -> PyErr {

@@ -44,7 +44,7 @@ mod turns;
 pub use jiff::{SignedDuration, Timestamp};
 
 pub use crate::checkpoint::{Checkpoint, Reason, Restoration, Version};
-pub use crate::chunk::{Blob, Upload};
+pub use crate::chunk::{Blob, Destination, MAX_PIECE, Piece, Upload, large_buffer};
 pub use crate::draft::Draft;
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::id::CheckpointId;
@@ -55,6 +55,6 @@ pub use crate::settings::Settings;
 pub use crate::soundness::Soundness;
 pub use crate::store::{Options, Store};
 pub use crate::thread::{
-    Attachment, Best, CheckpointKey, Goal, Index, Kind, Policy, PrunePlan, Selector, Thread,
+    Attachment, Best, CheckpointKey, Claim, Goal, Index, Kind, Policy, PrunePlan, Selector, Thread,
     ThreadInfo,
 };

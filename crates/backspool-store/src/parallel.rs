@@ -43,3 +43,12 @@ pub fn map<T: Sync, U: Send>(items: &[T], bytes: usize, f: impl Fn(&T) -> U + Sy
         install(|| items.par_iter().map(&f).collect())
     }
 }
+
+/// As [`map`], for items that are used up.
+pub fn for_each<T: Send>(items: Vec<T>, bytes: usize, f: impl Fn(T) + Sync) {
+    if bytes < WORTH_SHARING {
+        items.into_iter().for_each(f);
+    } else {
+        install(|| items.into_par_iter().for_each(&f));
+    }
+}

@@ -6,10 +6,11 @@ use std::ops::Range;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::contents::{Shape, Shown, is_private};
+use crate::contents::{Shape, Shown, history_rows, is_private};
 use crate::conversation::{Todo, todos};
 use crate::folder::{FileChange, Listing};
 use crate::graph::view;
+use crate::training::{TensorChange, compare_tensors};
 use crate::{
     Change, Checkpoint, CheckpointId, Item, Kind, Result, Selector, Sequence, Thread,
     differing_ranges, json,
@@ -47,6 +48,8 @@ pub enum Difference {
     /// A folder: `{path, old, new}` for each path that differs.
     #[schema(value_type = Vec<Object>)]
     Files(Vec<FileChange>),
+    /// A run's tensors.
+    Tensors(Vec<TensorChange>),
 }
 
 /// A stretch of a document.
@@ -102,6 +105,10 @@ pub fn compare(kind: Kind, old: &Checkpoint, new: &Checkpoint) -> Result<Compari
                 Difference::Words(compare_words(&before.text()?, &after.text()?))
             }
             (Shape::Files, _) => Difference::Files(Listing::of(old).changes_to(&Listing::of(new))?),
+            (Shape::Tensors, _) => Difference::Tensors(compare_tensors(old, new)?),
+            (Shape::History, _) => {
+                Difference::Items(compare_lists(&history_rows(&before)?, &history_rows(&after)?))
+            }
             (Shape::Todos, _) => Difference::Items(compare_todos(&before, &after)?),
             _ => {
                 // An item of no bytes only holds references.
@@ -211,6 +218,7 @@ impl Difference {
         match self {
             Self::Words(stretches) => stretches.iter().all(|words| matches!(words, Words::Same(_))),
             Self::Items(changes) => changes.is_empty(),
+            Self::Tensors(changes) => changes.is_empty(),
             Self::Files(changes) => changes.is_empty(),
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
+use serde_json::json;
 use serde_json::value::RawValue;
 
 use crate::conversation::slot::{
@@ -12,6 +13,9 @@ use crate::conversation::{Message, Todo, Transcript};
 use crate::folder::{FILES, Listed, Listing, RelativePath};
 use crate::graph::view;
 use crate::state::{self, Form};
+use crate::training::evolution::{GenerationStats, Packed};
+use crate::training::slot::{HISTORY, STATE, TENSORS};
+use crate::training::{SavedState, TensorInfo};
 use crate::{Checkpoint, Item, Json, Kind, Result};
 
 /// One slot's contents.
@@ -59,6 +63,17 @@ impl Contents {
         match Shape::of(kind, checkpoint, slot)? {
             Shape::Json => Ok(Self::Value(sequence.text()?.parse()?)),
             Shape::Text => sequence.text().map(Self::Text),
+            Shape::Tensors => {
+                let line = |(name, info, size): (&str, &TensorInfo, u64)| {
+                    json!({"name": name, "dtype": info.dtype, "shape": info.shape, "size": size})
+                        .to_string()
+                        .into()
+                };
+                Ok(Self::items(
+                    &SavedState::at(checkpoint)?.tensors().map(line).collect::<Vec<_>>(),
+                ))
+            }
+            Shape::History => Ok(Self::items(&history_rows(&sequence)?)),
             Shape::Messages => Transcript::at(checkpoint).all_messages().map(Self::Messages),
             Shape::Todos => Transcript::at(checkpoint).todos().map(Self::Todos),
             Shape::Notes => Ok(Self::Object(Json::of(&Transcript::at(checkpoint).notes()?))),
@@ -133,6 +148,20 @@ impl Contents {
     }
 }
 
+/// The figures that each row of a genetic algorithm's history begins with.
+pub(crate) fn history_rows(history: &crate::Sequence) -> Result<Vec<Item>> {
+    let figures = |item: &Item| {
+        let row = GenerationStats(Packed(item.bytes().to_vec()));
+        let fitness = row.fitness().map(|(name, value)| (name, json!(value)));
+        serde_json::Value::from_iter(
+            [("generation", json!(row.generation()))].into_iter().chain(fitness),
+        )
+        .to_string()
+        .into()
+    };
+    Ok(history.read(..)?.iter().map(figures).collect())
+}
+
 /// A slot whose name starts with a dot is its writer's own business. It is shown only by name.
 pub(crate) fn is_private(slot: &str) -> bool {
     slot.starts_with('.')
@@ -142,6 +171,8 @@ pub(crate) enum Shape {
     Text,
     /// One value, cut anywhere.
     Json,
+    Tensors,
+    History,
     Files,
     Messages,
     Todos,
@@ -158,6 +189,9 @@ impl Shape {
                 Some(Form::Whole) => Self::Json,
                 _ => Self::Items,
             },
+            (Kind::Run, STATE) => Self::Json,
+            (Kind::Run, TENSORS) => Self::Tensors,
+            (Kind::Run, HISTORY) => Self::History,
             (Kind::Conversation, DOCUMENT | IMAGE) => Self::Text,
             (Kind::Conversation | Kind::Folder, FILES) => Self::Files,
             (Kind::Conversation, MESSAGES) => Self::Messages,

@@ -43,6 +43,7 @@ mod shell;
 pub mod state;
 pub mod summary;
 pub mod tokens;
+pub mod training;
 pub mod upkeep;
 
 pub use backspool_store::*;

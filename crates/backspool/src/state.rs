@@ -30,9 +30,7 @@ pub(crate) enum Form {
 
 /// Makes `fields` the whole state of a draft.
 pub fn write(draft: &mut Draft, fields: &[(String, Field)]) -> Result<()> {
-    let old: Vec<String> =
-        draft.head().into_iter().flat_map(Checkpoint::slot_names).map(str::to_owned).collect();
-    old.iter().try_for_each(|slot| draft.clear(slot))?;
+    draft.clear_all()?;
     let mut layout = Vec::new();
     for (name, field) in fields {
         let slot = slot_for(name);

@@ -2,6 +2,7 @@
 
 import builtins
 import json
+import os
 import random
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
@@ -34,7 +35,8 @@ from backspool.langgraph.threaded import ThreadedSaver
 from backspool.store import Location
 
 # Not the module's own generator, which a program may have seeded and counts on.
-_random = random.SystemRandom()
+_random = random.Random()
+os.register_at_fork(after_in_child=_random.seed)
 
 
 class _Put(NamedTuple):
@@ -154,7 +156,7 @@ class BackspoolSaver(ThreadedSaver):
             {
                 name: _as_write(value)
                 for name, value in values.items()
-                if isinstance(value, _TranscriptWrite | _TranscriptRef)
+                if type(value) in (_TranscriptWrite, _TranscriptRef)
             },
         )
         try:
@@ -227,7 +229,7 @@ class BackspoolSaver(ThreadedSaver):
 
     def get_next_version(self, current: str | None, channel: None) -> str:
         """As the official savers spell them, so that a thread can move either way."""
-        if isinstance(current, int | float):
+        if current is not None and not isinstance(current, str):
             return current + 1
         return (
             f"{int(current.partition('.')[0]) + 1 if current else 1:032}.{_random.getrandbits(32)}"

@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use backspool::interchange::{write_json_line, write_markdown};
+use backspool::training::FileFormat;
 use backspool::{Kind, Selector};
 
 use crate::failure::{Failure, Outcome};
@@ -50,9 +51,21 @@ impl Args {
                     cli.select(&thread, self.checkpoint.as_ref().unwrap_or(&Selector::Latest))?,
                 ),
                 _ if self.all_threads => {}
+                Kind::Run => {
+                    let named =
+                        self.output.as_ref().and_then(|path| Some((path, FileFormat::of(path)?)));
+                    let (path, format) = named.ok_or(Failure::usage("a run is exported with -o FILE.safetensors, or -o FILE.bin for MessagePack"))?;
+                    return Ok(format.export(
+                        &cli.select(
+                            &thread,
+                            self.checkpoint.as_ref().unwrap_or(&Selector::Latest),
+                        )?,
+                        path,
+                    )?);
+                }
                 kind => {
                     return Err(Failure::new(format!(
-                        "only conversations are exported, and this is a {kind}"
+                        "only conversations and runs are exported, and this is a {kind}"
                     ))
                     .hint("`restore REF --to DIR` writes a folder's files"));
                 }

@@ -62,9 +62,9 @@ pub enum Command {
     Note(note::Args),
     /// What a coding agent runs, with an event on standard input
     Hook(hook::Args),
-    /// Bring in ChatGPT or Claude.ai exports, or JSON and JSON Lines of messages
+    /// Bring in chat exports, JSON or JSON Lines of messages, safetensors or MessagePack checkpoints
     Import(import::Args),
-    /// Write a conversation as Markdown or JSON Lines
+    /// Write a conversation as Markdown or JSON Lines, or a run as safetensors or MessagePack
     Export(export::Args),
     /// Delete a version
     Rm(rm::Args),

@@ -1,6 +1,8 @@
 //! Values to payloads and back, through the saver's serialiser or, where that is sure to give the
 //! same result, around it.
 
+use std::collections::HashMap;
+
 use backspool::Item;
 use backspool::graph::Payload;
 use pyo3::intern;
@@ -10,6 +12,7 @@ use pyo3::types::{PyBytes, PyFloat, PyInt, PyList, PyType};
 use super::Object;
 use super::memo::{Known, Memo, Place};
 use super::unpack::{MessageClass, Unpacker};
+use crate::host::CollectorPause;
 
 /// The usual tag, which is stored as none.
 const MESSAGE_PACK: &str = "msgpack";
@@ -68,19 +71,25 @@ impl Codec {
                 .collect::<PyResult<_>>()
                 .map(Payload::List);
         };
-        let (mut earlier, mut known, mut items) = (
-            self.memo.take(place),
-            Vec::with_capacity(objects.len()),
-            Vec::with_capacity(objects.len()),
-        );
-        for object in &objects {
-            let found = earlier.take(object).filter(|found| found.shape.still_holds(object.py()));
+        let (mut known, py) = (self.memo.take(place), value.py());
+        let is_same = |(known, object): &(&Known, &Object)| {
+            known.shape.address() == object.as_ptr() as usize && known.shape.still_holds(py)
+        };
+        let same = known.iter().zip(&objects).take_while(is_same).count();
+        let mut moved: HashMap<usize, Known> =
+            known.drain(same..).map(|known| (known.shape.address(), known)).collect();
+        let mut items = Vec::with_capacity(objects.len());
+        items.extend(known.iter().map(|known| known.item.clone()));
+        for object in &objects[same..] {
+            let found = moved
+                .remove(&(object.as_ptr() as usize))
+                .filter(|found| found.shape.still_holds(py));
             let (item, found) = match found {
                 Some(found) => (found.item.clone(), Some(found)),
                 None => {
                     let shape = self.shape_of(object);
                     let item = self.dump_whole(object)?;
-                    let shape = shape.filter(|shape| shape.still_holds(object.py()));
+                    let shape = shape.filter(|shape| shape.still_holds(py));
                     (item.clone(), shape.map(|shape| Known { shape, item }))
                 }
             };
@@ -96,7 +105,7 @@ impl Codec {
     }
 
     pub fn load_each<'py>(&self, py: Python<'py>, items: &[Item]) -> PyResult<Vec<Object<'py>>> {
-        let mut unpacker = Unpacker::new(py, &self.classes);
+        let (mut unpacker, _paused) = (Unpacker::new(py, &self.classes), CollectorPause::begin(py));
         items.iter().map(|item| self.load_with(&mut unpacker, py, item)).collect()
     }
 

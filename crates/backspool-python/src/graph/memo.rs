@@ -5,7 +5,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use backspool::Item;
 
-use super::Object;
 use super::shape::Shape;
 
 /// The serialised bytes in each of two generations. The objects themselves take a few times that.
@@ -32,20 +31,12 @@ struct Generations {
 
 type Lists = HashMap<(String, String), (usize, Vec<Known>)>;
 
-/// A list that is being matched against its successor.
-pub struct Earlier {
-    in_order: std::iter::Peekable<std::vec::IntoIter<Known>>,
-    /// All that remained when the order was first broken.
-    by_address: HashMap<usize, Known>,
-}
-
 impl Memo {
-    pub fn take(&self, (thread, channel): Place) -> Earlier {
+    pub fn take(&self, (thread, channel): Place) -> Vec<Known> {
         let (mut lists, key) = (self.lock(), (thread.to_owned(), channel.to_owned()));
         let young = lists.young.remove(&key);
         lists.young_weight -= young.as_ref().map_or(0, |(weight, _)| *weight);
-        let (_, list) = young.or(lists.old.remove(&key)).unwrap_or_default();
-        Earlier { in_order: list.into_iter().peekable(), by_address: HashMap::new() }
+        young.or(lists.old.remove(&key)).unwrap_or_default().1
     }
 
     pub fn put(&self, place: Place, list: Vec<Known>) {
@@ -72,17 +63,5 @@ impl Memo {
 
     fn lock(&self) -> MutexGuard<'_, Generations> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Earlier {
-    /// What was known of this very object.
-    pub fn take(&mut self, object: &Object) -> Option<Known> {
-        let address = object.as_ptr() as usize;
-        self.in_order.next_if(|next| next.shape.address() == address).or_else(|| {
-            self.by_address
-                .extend(self.in_order.by_ref().map(|known| (known.shape.address(), known)));
-            self.by_address.remove(&address)
-        })
     }
 }

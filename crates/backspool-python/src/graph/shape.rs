@@ -24,7 +24,8 @@ struct Container {
     kind: Kind,
     /// Its own place among the parts.
     place: u32,
-    /// How many parts it has.
+    /// Where its own parts are.
+    start: u32,
     len: u32,
 }
 
@@ -52,11 +53,12 @@ impl Shape {
                     true
                 })
                 .then_some(())?;
-                containers.push(Container {
-                    kind,
-                    place: place as u32,
-                    len: (parts.len() - start) as u32,
-                });
+                // Its other fields are in a dict that is replaced only along with the first.
+                let len = (parts.len() - start) as u32;
+                if kind == Kind::Message {
+                    parts.push(part.getattr(intern!(py, "__pydantic_extra__")).ok()?.unbind());
+                }
+                containers.push(Container { kind, place: place as u32, start: start as u32, len });
             }
             place += 1;
         }
@@ -68,9 +70,8 @@ impl Shape {
     }
 
     pub fn still_holds(&self, py: Python<'_>) -> bool {
-        let mut rest = &self.parts[1..];
-        self.containers.iter().all(|&Container { kind, place, len }| {
-            let mut expected = rest.split_off(..len as usize).unwrap_or_default().iter();
+        self.containers.iter().all(|&Container { kind, place, start, len }| {
+            let mut expected = self.parts[start as usize..][..len as usize].iter();
             let is_expected = |found: Borrowed<PyAny>| {
                 expected.next().is_some_and(|next| next.as_ptr() == found.as_ptr())
             };
@@ -128,15 +129,10 @@ fn each_part<'py>(
                 }
                 true
             }
-            Kind::Message => [intern!(py, "__dict__"), intern!(py, "__pydantic_extra__")]
-                .into_iter()
-                .all(|name| {
-                    let fields = Bound::from_owned_ptr_or_err(
-                        py,
-                        ffi::PyObject_GenericGetAttr(pointer, name.as_ptr()),
-                    );
-                    fields.is_ok_and(|fields| visit(fields.as_ptr()))
-                }),
+            Kind::Message => {
+                let fields = ffi::PyObject_GenericGetDict(pointer, std::ptr::null_mut());
+                Bound::from_owned_ptr_or_err(py, fields).is_ok_and(|fields| visit(fields.as_ptr()))
+            }
         }
     }
 }

@@ -71,6 +71,8 @@ impl MessageClass {
                 ffi::PyType_GenericNew(self.class.as_ptr().cast(), null, null),
             )?;
             let names = Bound::from_owned_ptr_or_err(py, ffi::PySet_New(self.names.as_ptr()))?;
+            // It only ever holds names, so it can be in no cycle.
+            ffi::PyObject_GC_UnTrack(names.as_ptr().cast());
             let extra = PyDict::new(py);
             for (name, value) in [
                 (intern!(py, "__dict__"), fields.as_ptr()),

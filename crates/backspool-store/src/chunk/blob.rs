@@ -35,6 +35,10 @@ pub(crate) enum Body {
 }
 
 impl Blob {
+    pub(super) fn of_chunk(id: ChunkId, len: usize) -> Self {
+        Self { len: len as u64, body: Body::Chunk(id) }
+    }
+
     /// Its size in bytes.
     pub fn size(&self) -> u64 {
         self.len
@@ -57,7 +61,7 @@ impl Upload {
     /// Stores several byte strings, asking the catalog once about all of them.
     pub fn write_each(&self, contents: &[&[u8]]) -> Result<Vec<Blob>> {
         let cuts: Vec<Vec<&[u8]>> = contents.iter().map(|bytes| cut(bytes)).collect();
-        let mut pieces = self.write_pieces(&cuts.concat())?.into_iter();
+        let mut pieces = self.write_cuts(&cuts.concat())?.into_iter();
         cuts.iter().map(|cut| self.join(pieces.by_ref().take(cut.len()).collect())).collect()
     }
 
@@ -69,7 +73,7 @@ impl Upload {
             let mut cuts = cut(&window);
             // The last cut falls where the window ends, not where the content says.
             let undecided = if ended { 0 } else { cuts.pop().map_or(0, <[u8]>::len) };
-            pieces.extend(self.write_pieces(&cuts)?);
+            pieces.extend(self.write_cuts(&cuts)?);
             if ended {
                 return self.join(pieces);
             }
@@ -77,16 +81,14 @@ impl Upload {
         }
     }
 
-    fn write_pieces(&self, pieces: &[&[u8]]) -> Result<Vec<Blob>> {
+    fn write_cuts(&self, pieces: &[&[u8]]) -> Result<Vec<Blob>> {
         let bytes = pieces.iter().map(|piece| piece.len()).sum();
         let chunks = parallel::map(pieces, bytes, |&piece| (ChunkId::of(piece), piece));
         self.stage(&chunks)?;
-        let blob =
-            |&(id, piece): &(_, &[u8])| Blob { len: piece.len() as u64, body: Body::Chunk(id) };
-        Ok(chunks.iter().map(blob).collect())
+        Ok(chunks.iter().map(|(id, piece)| Blob::of_chunk(*id, piece.len())).collect())
     }
 
-    fn join(&self, pieces: Vec<Blob>) -> Result<Blob> {
+    pub(super) fn join(&self, pieces: Vec<Blob>) -> Result<Blob> {
         if let [only] = pieces[..] {
             return Ok(only);
         }
@@ -122,7 +124,9 @@ impl Partition {
         blob: &Blob,
         mut sink: impl FnMut(Bytes) -> Result<()>,
     ) -> Result<()> {
-        for ids in chunks_of(&mut Nodes::new(self), blob)?.chunks(WINDOW / USUAL_CHUNK) {
+        let all = chunks_of(&mut Nodes::new(self), blob)?;
+        for ids in all.chunks((WINDOW * all.len() / (blob.len as usize).max(1)).max(1)) {
+            crate::process::check_interrupt()?;
             self.read_chunks(ids)?.into_iter().try_for_each(&mut sink)?;
         }
         Ok(())
@@ -138,7 +142,7 @@ impl Partition {
     }
 }
 
-fn chunks_of(nodes: &mut Nodes, blob: &Blob) -> Result<Vec<ChunkId>> {
+pub(super) fn chunks_of(nodes: &mut Nodes, blob: &Blob) -> Result<Vec<ChunkId>> {
     Ok(match blob.body {
         Body::Chunk(id) => vec![id],
         Body::Tree(root) => {

@@ -7,6 +7,8 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 
+use super::floats;
+
 thread_local! {
     // Making a context costs more than compressing a few kilobytes.
     static COMPRESSOR: RefCell<CCtx<'static>> = RefCell::new(CCtx::create());
@@ -26,7 +28,14 @@ pub enum Effort {
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Encoding {
     Plain,
-    Zstd { plain_len: u32 },
+    Zstd {
+        plain_len: u32,
+    },
+    /// See [`floats`].
+    Floats {
+        plain_len: u32,
+        width: u8,
+    },
 }
 
 pub fn encode(plain: &[u8], effort: Effort) -> (Encoding, Cow<'_, [u8]>) {
@@ -41,10 +50,57 @@ pub fn encode(plain: &[u8], effort: Effort) -> (Encoding, Cow<'_, [u8]>) {
     }
 }
 
+/// Writes to `out`, which is at least as long as `plain`, and says how much of it was used.
+pub fn encode_into(plain: &[u8], float_width: Option<usize>, out: &mut [u8]) -> (Encoding, usize) {
+    let (out, plain_len) = (&mut out[..plain.len()], plain.len() as u32);
+    // Where many bytes are zero, as in sparse or widened floats, more than the exponents compress.
+    let zeros = plain.iter().step_by((plain.len() / 256) | 1).filter(|&&byte| byte == 0).count();
+    let packed = match float_width.filter(|&width| {
+        matches!(width, 2 | 4 | 8) && plain.len().is_multiple_of(width) && zeros < 64
+    }) {
+        Some(width) => floats::encode(plain, width, out)
+            .map(|len| (Encoding::Floats { plain_len, width: width as u8 }, len)),
+        None => {
+            let written =
+                COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(out, plain, Effort::Quick as i32));
+            written.ok().map(|len| (Encoding::Zstd { plain_len }, len))
+        }
+    };
+    packed.unwrap_or_else(|| {
+        out.copy_from_slice(plain);
+        (Encoding::Plain, plain.len())
+    })
+}
+
 /// `None` if the bytes are not what `encode` wrote.
 pub fn decode(encoding: Encoding, stored: Bytes) -> Option<Bytes> {
-    let Encoding::Zstd { plain_len } = encoding else { return Some(stored) };
-    let mut plain = Vec::with_capacity(plain_len as usize);
-    let len = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&mut plain, &stored)).ok()?;
-    (len == plain_len as usize).then(|| plain.into())
+    let mut plain;
+    match encoding {
+        Encoding::Plain => return Some(stored),
+        Encoding::Zstd { plain_len } => {
+            plain = Vec::with_capacity(plain_len as usize);
+            let len =
+                DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(&mut plain, &stored)).ok()?;
+            (len == plain_len as usize).then_some(())?;
+        }
+        Encoding::Floats { plain_len, .. } => {
+            plain = vec![0; plain_len as usize];
+            decode_into(encoding, &stored, &mut plain)?;
+        }
+    }
+    Some(plain.into())
+}
+
+/// [`decode`], into exactly as many bytes as were encoded.
+pub fn decode_into(encoding: Encoding, stored: &[u8], plain: &mut [u8]) -> Option<()> {
+    match encoding {
+        Encoding::Plain => (stored.len() == plain.len()).then(|| plain.copy_from_slice(stored)),
+        Encoding::Zstd { .. } => decompress(stored, plain),
+        Encoding::Floats { width, .. } => floats::decode(stored, width.into(), plain),
+    }
+}
+
+pub(super) fn decompress(stored: &[u8], plain: &mut [u8]) -> Option<()> {
+    let len = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(plain, stored)).ok()?;
+    (len == plain.len()).then_some(())
 }

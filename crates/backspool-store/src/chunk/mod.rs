@@ -1,7 +1,9 @@
 //! Content named by its hash: the nodes of trees, and the pieces of large values.
 
 mod blob;
+mod bulk;
 pub(crate) mod codec;
+mod floats;
 pub(crate) mod pack_writer;
 mod read;
 mod upload;
@@ -13,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::blob::Blob;
 pub(crate) use self::blob::Body;
+pub use self::bulk::{Destination, MAX_PIECE, Piece, large_buffer};
 use self::codec::Encoding;
 pub use self::upload::Upload;
 use crate::packs::PackId;

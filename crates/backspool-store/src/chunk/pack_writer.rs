@@ -18,6 +18,12 @@ impl PackWriter {
     }
 
     pub fn write(&mut self, number: u32, bytes: &[u8]) -> Result<()> {
+        self.register()?;
+        self.store.packs().put(PackId { upload: self.id, number }, bytes)
+    }
+
+    /// After this, packs of the upload may be put by anyone.
+    pub fn register(&mut self) -> Result<()> {
         if self.lease.is_none() {
             // The lease comes first: a collector cancels any registration that has none.
             let lease = self.store.packs().lease(self.id)?;
@@ -26,7 +32,7 @@ impl PackWriter {
             self.store.catalog().try_apply(batch)?;
             self.lease = Some(lease);
         }
-        self.store.packs().put(PackId { upload: self.id, number }, bytes)
+        Ok(())
     }
 
     /// Makes `batch` end the registration, or be refused if a collector has cancelled it.

@@ -43,6 +43,33 @@ impl Partition {
         Ok(chunks)
     }
 
+    /// Reads a chunk straight to its place. `stored` is memory to use on the way.
+    pub(super) fn read_chunk_into(
+        &self,
+        id: ChunkId,
+        stored: &mut Vec<u8>,
+        plain: &mut [u8],
+    ) -> Result<()> {
+        let record = self
+            .catalog()
+            .get(keys::chunk(self.scope, id))?
+            .and_then(|row| row.decode::<ChunkRecord>().ok());
+        if let Some(ChunkRecord { encoding, place: Place::Packed(extent), .. }) = record {
+            stored.resize(stored.len().max(extent.len as usize), 0);
+            let stored = &mut stored[..extent.len as usize];
+            if self.packs().read_into(extent.pack, extent.offset.into(), stored)?
+                && codec::decode_into(encoding, stored, plain).is_some()
+                && ChunkId::of(plain) == id
+            {
+                return Ok(());
+            }
+        }
+        // It is small, or has been moved, or is damaged: the usual way deals with each.
+        let bytes = self.read_chunks(&[id])?.remove(0);
+        codec::decode_into(codec::Encoding::Plain, &bytes, plain)
+            .ok_or_else(|| Error::invalid("a chunk does not fit the place that it is read to"))
+    }
+
     fn fetch(&self, ids: &[ChunkId]) -> Result<Vec<Result<Fetched>>> {
         let rows = self.catalog().get_each(ids.iter().map(|&id| keys::chunk(self.scope, id)))?;
         let open = |(id, row): (&ChunkId, Option<Row>)| {

@@ -39,6 +39,8 @@ pub struct Upload {
 struct Staging {
     chunks: HashMap<ChunkId, Staged>,
     filling: PackId,
+    /// How many pack numbers have been given out.
+    numbers: u32,
     buffer: Vec<u8>,
     pack_sizes: HashMap<PackId, Option<u64>>,
 }
@@ -49,12 +51,20 @@ enum Staged {
     New(Encoding, Extent),
 }
 
+impl Staging {
+    fn next_pack(&mut self) -> PackId {
+        self.numbers += 1;
+        PackId { number: self.numbers - 1, ..self.filling }
+    }
+}
+
 impl Upload {
     pub(crate) fn new(partition: &Partition) -> Self {
         let writer = PackWriter::new(&partition.store);
         let staging = Staging {
             chunks: HashMap::new(),
             filling: PackId { upload: writer.id, number: 0 },
+            numbers: 1,
             buffer: Vec::new(),
             pack_sizes: HashMap::new(),
         };
@@ -138,6 +148,33 @@ impl Upload {
         if buffer.len() >= PACK_SIZE { self.close_pack(staging) } else { Ok(()) }
     }
 
+    /// Takes in chunks that lie end to end in `bytes`, each with its length there. Any number of
+    /// threads can be writing such packs at once.
+    pub(super) fn add_pack(
+        &self,
+        bytes: &[u8],
+        chunks: &[(ChunkId, Encoding, usize)],
+    ) -> Result<()> {
+        let mut offset = 0;
+        let mut placed = chunks.iter().map(|&(id, encoding, len)| {
+            offset += len;
+            (id, encoding, offset - len..offset)
+        });
+        if bytes.len() <= INLINE_LIMIT {
+            return placed
+                .try_for_each(|(id, encoding, range)| self.add(id, encoding, &bytes[range]));
+        }
+        let pack = self.staging.lock().next_pack();
+        self.writer.lock().as_mut().map_err(|error| error.clone())?.register()?;
+        self.partition.packs().put(pack, bytes)?;
+        let mut staging = self.staging.lock();
+        for (id, encoding, range) in placed {
+            let extent = Extent { pack, offset: range.start as u32, len: range.len() as u32 };
+            staging.chunks.entry(id).or_insert(Staged::New(encoding, extent));
+        }
+        Ok(())
+    }
+
     /// Takes the writer before releasing the staging area: other threads fill the next pack
     /// meanwhile, but none can start a third.
     fn close_pack(&self, mut staging: MutexGuard<Staging>) -> Result<()> {
@@ -145,7 +182,7 @@ impl Upload {
         let (number, mut full) = (staging.filling.number, self.spare.lock());
         full.clear();
         std::mem::swap(&mut *full, &mut staging.buffer);
-        staging.filling.number += 1;
+        staging.filling = staging.next_pack();
         drop(staging);
         let written = writer.as_mut().map_err(|error| error.clone())?.write(number, &full);
         written.inspect_err(|error| *writer = Err(error.clone()))

@@ -1,7 +1,5 @@
 //! A draft's part in [keys and attachments](crate::Index).
 
-use std::sync::Arc;
-
 use super::Draft;
 use crate::checkpoint::CheckpointRecord;
 use crate::sequence::Origin;
@@ -53,10 +51,7 @@ impl Draft<'_> {
         self.pin(earlier.origin())?;
         let mut record = CheckpointRecord::clone(&earlier.record);
         record.slots.insert(slot.to_owned(), Value { origin: None, ..value.clone() });
-        self.batch.put(keys::checkpoint(id), &record);
-        if let Some((_, head)) = self.thread.head.as_mut().filter(|(at, _)| *at == id.position) {
-            *head = Arc::new(record);
-        }
+        self.thread.rewrite(&mut self.batch, id, record);
         self.thread.amendments += 1;
         Ok(())
     }

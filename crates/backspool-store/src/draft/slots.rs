@@ -52,6 +52,13 @@ impl Draft<'_> {
         self.share(slot, &Value::default())
     }
 
+    /// Empties every slot.
+    pub fn clear_all(&mut self) -> Result<()> {
+        let names: Vec<String> =
+            self.record.slots.keys().chain(self.slots.keys()).cloned().collect();
+        names.iter().try_for_each(|slot| self.clear(slot))
+    }
+
     /// Replaces a range of items with any number of others. It costs what it adds.
     pub fn splice(
         &mut self,

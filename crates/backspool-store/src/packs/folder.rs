@@ -1,6 +1,5 @@
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
-use std::ops::Range;
+use std::io;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
@@ -46,17 +45,18 @@ impl PackStorage for FolderPacks {
     fn put(&self, pack: PackId, bytes: &[u8]) -> Result<()> {
         // No rename is needed: nothing refers to a pack until it has been published.
         let path = self.pack_path(pack);
-        let mut file = self.create(&path)?;
-        let written = file.write_all(bytes).and_then(|()| file.sync_all());
+        let file = self.create(&path)?;
+        let direct = write_directly(&file, bytes);
+        let written =
+            file.write_all_at(&bytes[direct..], direct as u64).and_then(|()| file.sync_all());
         written.map_err(|error| Error::io("write", &path, error))?;
         sync_folder(&self.folder)
     }
 
-    fn read(&self, pack: PackId, range: Range<u64>) -> Result<Option<Vec<u8>>> {
+    fn read_into(&self, pack: PackId, offset: u64, buffer: &mut [u8]) -> Result<bool> {
         let path = self.pack_path(pack);
-        let mut bytes = vec![0; (range.end - range.start) as usize];
-        let read = File::open(&path).and_then(|file| file.read_exact_at(&mut bytes, range.start));
-        Ok(if_present("read", &path, read)?.map(|()| bytes))
+        let read = File::open(&path).and_then(|file| file.read_exact_at(buffer, offset));
+        Ok(if_present("read", &path, read)?.is_some())
     }
 
     fn size(&self, pack: PackId) -> Result<Option<u64>> {
@@ -99,6 +99,25 @@ impl PackStorage for FolderPacks {
         }
         Ok(alive)
     }
+}
+
+/// Writes what it can of aligned bytes past the page cache, which spares a copy of them and leaves
+/// the trainer's data cached. Returns how many; the rest, or all, are for an ordinary write.
+#[cfg(target_os = "linux")]
+fn write_directly(file: &File, bytes: &[u8]) -> usize {
+    use rustix::fs::{OFlags, fcntl_setfl};
+    const BLOCK: usize = 4096;
+    if !bytes.as_ptr().addr().is_multiple_of(BLOCK) || fcntl_setfl(file, OFlags::DIRECT).is_err() {
+        return 0;
+    }
+    let written = file.write_at(&bytes[..bytes.len() / BLOCK * BLOCK], 0).unwrap_or(0);
+    fcntl_setfl(file, OFlags::empty()).ok();
+    written
+}
+
+#[cfg(not(target_os = "linux"))]
+fn write_directly(_: &File, _: &[u8]) -> usize {
+    0
 }
 
 struct LeaseFile {

@@ -16,8 +16,14 @@ pub trait PackStorage: Send + Sync {
     /// Writes a new pack, durably. A failure may leave part of it, which collection removes.
     fn put(&self, pack: PackId, bytes: &[u8]) -> Result<()>;
 
-    /// Reads part of a pack. `None` if the pack is gone or ends too soon.
-    fn read(&self, pack: PackId, range: Range<u64>) -> Result<Option<Vec<u8>>>;
+    /// Fills `buffer` from a pack. `false` if the pack is gone or ends too soon.
+    fn read_into(&self, pack: PackId, offset: u64, buffer: &mut [u8]) -> Result<bool>;
+
+    /// [`read_into`](Self::read_into), into new memory.
+    fn read(&self, pack: PackId, range: Range<u64>) -> Result<Option<Vec<u8>>> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        Ok(self.read_into(pack, range.start, &mut bytes)?.then_some(bytes))
+    }
 
     /// A pack's size. `None` if it is gone.
     fn size(&self, pack: PackId) -> Result<Option<u64>>;

@@ -23,6 +23,20 @@ impl Thread {
         self.scan_checkpoints(position.saturating_add(1)..u32::MAX, KeyRange::first)
     }
 
+    /// The head and its ancestors, newest first, but for those whose step was made again later.
+    pub fn line(&self) -> impl Iterator<Item = Result<Checkpoint>> {
+        let parent = |child: &Result<Checkpoint>| {
+            self.checkpoint(child.as_ref().ok()?.parent()?).transpose()
+        };
+        let mut lowest = None;
+        std::iter::successors(self.head().transpose(), parent).filter(move |found| {
+            let step = found.as_ref().ok().and_then(Checkpoint::step);
+            let stands = step.zip(lowest).is_none_or(|(step, lowest)| step < lowest);
+            lowest = step.filter(|_| stands).or(lowest);
+            stands
+        })
+    }
+
     /// Every version, newest first.
     pub fn versions(&self) -> impl Iterator<Item = Result<Checkpoint>> {
         self.versions_before(u32::MAX)

@@ -1,5 +1,6 @@
 //! One history, and everything that can be done to it.
 
+mod claim;
 mod commit;
 mod history;
 mod index;
@@ -11,6 +12,7 @@ mod selector;
 
 use std::sync::Arc;
 
+pub use self::claim::Claim;
 pub use self::index::{Attachment, CheckpointKey, Index};
 pub(crate) use self::record::ThreadRecord;
 pub use self::record::{Kind, ThreadInfo};

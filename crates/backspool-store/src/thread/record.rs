@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::Row;
+use crate::catalog::{Batch, Row};
 use crate::checkpoint::{CheckpointRecord, now_micros, timestamp};
 use crate::id::ThreadId;
 use crate::sequence::segment::Tail;
@@ -14,7 +14,7 @@ use crate::{CheckpointId, Policy, Result, keys};
 /// How many segments of empty slots stay open, in case those slots are written again.
 const SPARE_TAILS: usize = 8;
 
-/// How to show a thread. The engine treats all kinds alike.
+/// How to show a thread. The engine treats all kinds alike, but keeps a run's branches when it prunes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Kind {
@@ -114,6 +114,14 @@ impl ThreadRecord {
             if self.tails.len() > checkpoint.slots.len() + SPARE_TAILS {
                 self.tails.retain(|slot, _| checkpoint.slots.contains_key(slot));
             }
+        }
+    }
+
+    /// Replaces a checkpoint's row, and the copy of it if it is the head.
+    pub fn rewrite(&mut self, batch: &mut Batch, id: CheckpointId, checkpoint: CheckpointRecord) {
+        batch.put(keys::checkpoint(id), &checkpoint);
+        if let Some((_, head)) = self.head.as_mut().filter(|(at, _)| *at == id.position) {
+            *head = Arc::new(checkpoint);
         }
     }
 

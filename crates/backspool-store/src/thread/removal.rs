@@ -1,9 +1,8 @@
 //! Deleting checkpoints and threads. Only rows go here; collection frees what they held.
 
-use std::collections::HashSet;
-use std::sync::Arc;
+use std::collections::{HashMap, HashSet};
 
-use super::{Index, Thread, ThreadRecord};
+use super::{Index, Kind, Thread, ThreadRecord};
 use crate::catalog::{Batch, Table};
 use crate::checkpoint::CheckpointRecord;
 use crate::error::tolerate_damage;
@@ -25,11 +24,11 @@ impl Thread {
                 return self.remove(record, batch, &[version]);
             }
             forget_version(record, batch, &version);
-            let plain = Arc::new(CheckpointRecord { version: None, ..(*version.record).clone() });
-            batch.put(keys::checkpoint(id), &plain);
-            if let Some((_, head)) = record.head.as_mut().filter(|(at, _)| *at == id.position) {
-                *head = plain;
-            }
+            record.rewrite(
+                batch,
+                id,
+                CheckpointRecord { version: None, ..(*version.record).clone() },
+            );
             Ok(())
         })
     }
@@ -114,6 +113,33 @@ impl Thread {
             record.checkpoints -= 1;
         }
         batch.put(keys::removal_signal(self.partition().scope), &());
+        if record.kind == Kind::Run { self.bridge(record, batch, doomed) } else { Ok(()) }
+    }
+
+    /// Gives each child of a doomed checkpoint its nearest remaining ancestor, so that a run's
+    /// branches can still be told apart.
+    fn bridge(
+        &self,
+        record: &mut ThreadRecord,
+        batch: &mut Batch,
+        doomed: &[Checkpoint],
+    ) -> Result<()> {
+        let parents: HashMap<_, _> = doomed.iter().map(|gone| (gone.id(), gone.parent())).collect();
+        for child in self.checkpoints() {
+            let child = child?;
+            let (id, mut parent) = (child.id(), child.parent());
+            while let Some(further) = parent.and_then(|parent| parents.get(&parent)) {
+                parent = *further;
+            }
+            if parent != child.parent() && !parents.contains_key(&id) {
+                let parent_distance = parent.map_or(0, |parent| id.position - parent.position);
+                record.rewrite(
+                    batch,
+                    id,
+                    CheckpointRecord { parent_distance, ..(*child.record).clone() },
+                );
+            }
+        }
         Ok(())
     }
 }

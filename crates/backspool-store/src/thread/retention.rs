@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::{Index, Thread};
+use super::{Index, Kind, Thread};
 use crate::{Checkpoint, CheckpointId, Error, Result, keys};
 
 /// How many checkpoints one transaction removes, so that writers never wait long.
@@ -14,6 +14,7 @@ const REMOVE_AT_ONCE: usize = 2000;
 /// Which checkpoints to keep. One is removed only if no rule keeps it.
 ///
 /// The head, the last key of each namespace, what undo needs, and the parents that those kept need are always spared.
+/// So, in a run, are the tips of abandoned branches and the best of the present one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// Keeps this many of the newest.
@@ -140,6 +141,18 @@ impl Thread {
         let history = || self.checkpoints_before(record.last_position + 1);
         let best = policy.keep_best.as_ref().map(|best| best.rank(history())).transpose()?;
         let mut needed: HashSet<CheckpointId> = best.into_iter().flatten().collect();
+        if record.kind == Kind::Run {
+            needed.extend(self.tips()?);
+            needed.extend(
+                policy
+                    .keep_best
+                    .as_ref()
+                    .map(|best| best.rank(self.line()))
+                    .transpose()?
+                    .into_iter()
+                    .flatten(),
+            );
+        }
         let index = Index { thread: self, id: record.id };
         let mut namespaces = HashSet::new();
         for key in index
@@ -172,6 +185,17 @@ impl Thread {
         plan.doomed.retain(|id| !rescued.contains(id));
         plan.kept += rescued.len();
         Ok(plan)
+    }
+
+    /// The checkpoints that nothing has been built on.
+    fn tips(&self) -> Result<Vec<CheckpointId>> {
+        let (mut parents, mut tips) = (HashSet::new(), Vec::new());
+        for checkpoint in self.checkpoints() {
+            let checkpoint = checkpoint?;
+            tips.extend(Some(checkpoint.id()).filter(|id| !parents.remove(id)));
+            parents.extend(checkpoint.parent());
+        }
+        Ok(tips)
     }
 
     /// Stores a policy with the thread, or with `None` forgets it. This removes nothing by itself.

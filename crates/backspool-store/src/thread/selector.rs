@@ -1,7 +1,7 @@
 use std::fmt::{self, Display};
 use std::str::FromStr;
 
-use super::Thread;
+use super::{Best, Kind, Thread};
 use crate::{Checkpoint, CheckpointId, Error, Result};
 
 /// A way to name one of a thread's checkpoints: what the command line and the API call a REF.
@@ -20,7 +20,7 @@ pub enum Selector {
     Latest,
     /// `best`: by the metric of the thread's stored policy.
     Best,
-    /// `step:N`: the newest checkpoint that has that step.
+    /// `step:N`: the head's ancestor that has that step, or else the newest that does.
     Step(u64),
     /// An id, or at least its first eight characters.
     Id(String),
@@ -66,21 +66,28 @@ impl Thread {
         self.select(&selector.parse()?)
     }
 
+    /// The best checkpoint by a metric: in a run, of the [line](Self::line) that is being trained.
+    pub fn best(&self, best: &Best) -> Result<Option<Checkpoint>> {
+        let is_a_run = self.load()?.is_some_and(|(record, _)| record.kind == Kind::Run);
+        let ranked =
+            if is_a_run { best.rank(self.line())? } else { best.rank(self.checkpoints())? };
+        ranked.first().map_or(Ok(None), |&id| self.checkpoint(id))
+    }
+
     /// The checkpoint that `selector` names.
     pub fn select(&self, selector: &Selector) -> Result<Checkpoint> {
         let record = self.record()?;
         let found = match selector {
             Selector::Version(number) => self.version_in(&record, *number)?,
             Selector::Latest => self.head_of(&record),
-            Selector::Best => match record.policy.and_then(|policy| policy.keep_best) {
-                Some(best) => best.rank(self.checkpoints())?.first().map(|&id| self.checkpoint(id)),
-                None => None,
-            }
-            .transpose()?
-            .flatten(),
+            Selector::Best => record
+                .policy
+                .and_then(|policy| policy.keep_best)
+                .map_or(Ok(None), |best| self.best(&best))?,
             Selector::Step(step) => {
                 let other_step = |found: &Checkpoint| found.step() != Some(*step);
-                self.checkpoints()
+                self.line()
+                    .chain(self.checkpoints())
                     .find(|found| !found.as_ref().is_ok_and(other_step))
                     .transpose()?
             }

@@ -1,6 +1,5 @@
 //! A real catalog and pack folder, with a hook around every call to either.
 
-use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
@@ -91,8 +90,8 @@ impl PackStorage for Hooked<FolderPacks> {
         })
     }
 
-    fn read(&self, pack: PackId, range: Range<u64>) -> Result<Option<Vec<u8>>> {
-        self.1.around(|_| self.0.read(pack, range))
+    fn read_into(&self, pack: PackId, offset: u64, buffer: &mut [u8]) -> Result<bool> {
+        self.1.around(|_| self.0.read_into(pack, offset, buffer))
     }
 
     fn size(&self, pack: PackId) -> Result<Option<u64>> {

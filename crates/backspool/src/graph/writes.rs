@@ -54,7 +54,9 @@ enum Sealed {
     /// `None` stands for a run of items.
     List(Vec<Option<Item>>),
     Single,
-    Bytes { tag: Vec<u8> },
+    Bytes {
+        tag: Vec<u8>,
+    },
 }
 
 impl Graph {
@@ -141,11 +143,18 @@ pub fn holder(draft: &Draft, key: &CheckpointKey) -> Result<Option<Checkpoint>> 
     }
 }
 
-fn share(draft: &mut Draft, new: &NewCheckpoint, channel: &str, value: Payload) -> Result<(Sealed, Vec<Value>)> {
+fn share(
+    draft: &mut Draft,
+    new: &NewCheckpoint,
+    channel: &str,
+    value: Payload,
+) -> Result<(Sealed, Vec<Value>)> {
     let (slot, mut added) = (slot_for(channel), Vec::new());
     // The end of the channel's list, or all of it.
     let list = match (new.channels.get(channel).map(|channel| &channel.update), &value) {
-        (Some(Update::Value(Payload::Whole(now))), Payload::Whole(item)) if now == item && draft.len(&slot) > 0 => {
+        (Some(Update::Value(Payload::Whole(now))), Payload::Whole(item))
+            if now == item && draft.len(&slot) > 0 =>
+        {
             return Ok((Sealed::Bytes { tag: item.key().to_vec() }, vec![draft.value(&slot)?]));
         }
         (Some(Update::Value(Payload::List(list))), _) => list,
@@ -161,9 +170,16 @@ fn share(draft: &mut Draft, new: &NewCheckpoint, channel: &str, value: Payload) 
     };
     let (offset, mut parts, mut shared) = (draft.len(&slot) - list.len(), Vec::new(), Vec::new());
     while let Some(next) = rest.first() {
-        let start = (parts.len() - shared.len() < MISSES).then(|| list.iter().rposition(|item| item == next)).flatten();
-        let len = start.map_or(1, |start| list[start..].iter().zip(rest).take_while(|(a, b)| a == b).count());
-        shared.extend(start.map(|start| draft.value(&slot)?.slice(offset + start..offset + start + len)).transpose()?);
+        let start = (parts.len() - shared.len() < MISSES)
+            .then(|| list.iter().rposition(|item| item == next))
+            .flatten();
+        let len = start
+            .map_or(1, |start| list[start..].iter().zip(rest).take_while(|(a, b)| a == b).count());
+        shared.extend(
+            start
+                .map(|start| draft.value(&slot)?.slice(offset + start..offset + start + len))
+                .transpose()?,
+        );
         parts.push(start.is_none().then(|| next.clone()));
         rest = &rest[len..];
     }
@@ -180,12 +196,20 @@ fn unseal(checkpoint: &Checkpoint, wanted: impl Fn(&str) -> bool) -> Result<Vec<
     for item in slot.read(..)? {
         let mut references = item.values();
         let mut open = |(index, channel, form): (i64, String, Sealed)| {
-            let mut next = || slot.follow(references.next().filter(|_| wanted(&channel)).unwrap_or(&Value::default()));
-            let items = |shared: Sequence| Ok::<Vec<_>, Error>(shared.read(..)?.iter().map(without_id).collect());
+            let mut next = || {
+                slot.follow(
+                    references.next().filter(|_| wanted(&channel)).unwrap_or(&Value::default()),
+                )
+            };
+            let items = |shared: Sequence| {
+                Ok::<Vec<_>, Error>(shared.read(..)?.iter().map(without_id).collect())
+            };
             let value = match form {
                 Sealed::Own(value) => value,
                 Sealed::List(parts) => {
-                    let runs = parts.into_iter().map(|own| own.map_or_else(|| items(next()), |own| Ok(vec![own])));
+                    let runs = parts
+                        .into_iter()
+                        .map(|own| own.map_or_else(|| items(next()), |own| Ok(vec![own])));
                     Payload::List(runs.collect::<Result<Vec<_>>>()?.concat())
                 }
                 Sealed::Single => Payload::Whole(items(next())?.pop().unwrap_or_default()),
@@ -194,7 +218,11 @@ fn unseal(checkpoint: &Checkpoint, wanted: impl Fn(&str) -> bool) -> Result<Vec<
             Ok((index, channel, value))
         };
         for TaskWrites { task, path, writes } in decode::<Vec<TaskWrites<Sealed>>>(item.bytes())? {
-            calls.push(TaskWrites { task, path, writes: writes.into_iter().map(&mut open).collect::<Result<_>>()? });
+            calls.push(TaskWrites {
+                task,
+                path,
+                writes: writes.into_iter().map(&mut open).collect::<Result<_>>()?,
+            });
         }
     }
     Ok(calls)

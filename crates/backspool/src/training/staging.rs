@@ -1,0 +1,59 @@
+//! The one copy that a background save makes. Its memory is kept for the next, since touching fresh
+//! pages costs several times the copy.
+
+use memmap2::MmapMut;
+
+use super::{State, Tensor};
+use crate::{MAX_PIECE, Result, large_buffer, parallel};
+
+/// A state that borrows nothing.
+pub struct Staged {
+    pub buffer: MmapMut,
+    /// With no bytes in its tensors.
+    outline: State<'static>,
+    /// For each tensor, the length of each part.
+    lens: Vec<Vec<usize>>,
+}
+
+impl Staged {
+    pub fn copy(state: &State, spare: Option<MmapMut>) -> Result<Self> {
+        let parts = || state.tensors.iter().flat_map(|tensor| &tensor.parts);
+        let total: usize = parts().map(|part| part.len()).sum();
+        // A little over, so that a state which grows slowly does not need a new one each time.
+        let mut buffer = spare
+            .filter(|spare| spare.len() >= total)
+            .map_or_else(|| large_buffer(total + total / 16), Ok)?;
+        let mut rest = &mut buffer[..];
+        let copies = parts()
+            .flat_map(|part| part.chunks(8 * MAX_PIECE))
+            .map(|from| (from, rest.split_off_mut(..from.len()).unwrap_or_default()));
+        parallel::for_each(copies.collect(), total, |(from, to)| to.copy_from_slice(from));
+
+        let bare = |tensor: &Tensor| Tensor {
+            names: tensor.names.clone(),
+            info: tensor.info.clone(),
+            parts: Vec::new(),
+        };
+        let State { json, tensors, metrics, lists } = state;
+        let outline = State {
+            json: json.clone(),
+            tensors: tensors.iter().map(bare).collect(),
+            metrics: metrics.clone(),
+            lists: lists.clone(),
+        };
+        let lens = tensors
+            .iter()
+            .map(|tensor| tensor.parts.iter().map(|part| part.len()).collect())
+            .collect();
+        Ok(Self { buffer, outline, lens })
+    }
+
+    pub fn state(&self) -> State<'_> {
+        let (mut state, mut rest) = (self.outline.clone(), &self.buffer[..]);
+        for (tensor, lens) in state.tensors.iter_mut().zip(&self.lens) {
+            tensor.parts =
+                lens.iter().map(|&len| rest.split_off(..len).unwrap_or_default()).collect();
+        }
+        state
+    }
+}
