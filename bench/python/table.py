@@ -17,8 +17,9 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def seconds(work: Callable[[], object]) -> float:
-    gc.collect()
+def seconds(work: Callable[[], object], collect: bool = True) -> float:
+    if collect:
+        gc.collect()
     started = time.perf_counter()
     result = work()
     ended = time.perf_counter()

@@ -14,7 +14,7 @@ const REMOVE_AT_ONCE: usize = 2000;
 /// Which checkpoints to keep. One is removed only if no rule keeps it.
 ///
 /// The head, the last key of each namespace, what undo needs, and the parents that those kept need are always spared.
-/// So, in a run, are the tips of abandoned branches and the best of the present one.
+/// So, in a run, are the tips of abandoned branches and the last and best of the present one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// Keeps this many of the newest.
@@ -143,15 +143,12 @@ impl Thread {
         let mut needed: HashSet<CheckpointId> = best.into_iter().flatten().collect();
         if record.kind == Kind::Run {
             needed.extend(self.tips()?);
-            needed.extend(
-                policy
-                    .keep_best
-                    .as_ref()
-                    .map(|best| best.rank(self.line()))
-                    .transpose()?
-                    .into_iter()
-                    .flatten(),
-            );
+            for recent in self.line().take(policy.keep_last.unwrap_or(0) as usize) {
+                needed.insert(recent?.id());
+            }
+            if let Some(best) = &policy.keep_best {
+                needed.extend(best.rank(self.line())?);
+            }
         }
         let index = Index { thread: self, id: record.id };
         let mut namespaces = HashSet::new();
