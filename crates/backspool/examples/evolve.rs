@@ -39,10 +39,15 @@ fn breed(state: &mut Checkpoint) {
     let genomes = &mut state.population_data;
     genomes.sort_by_key(|genome| std::cmp::Reverse(fitness(genome)));
     let scores: Vec<f32> = genomes.iter().map(|genome| fitness(genome).into()).collect();
-    let mean_of = |of: &dyn Fn(&f32) -> f32| scores.iter().map(of).sum::<f32>() / scores.len() as f32;
+    let mean_of =
+        |of: &dyn Fn(&f32) -> f32| scores.iter().map(of).sum::<f32>() / scores.len() as f32;
     let mean = mean_of(&|score| *score);
-    let figures =
-        [scores[0], mean, scores[scores.len() - 1], mean_of(&|score| (score - mean).powi(2)).sqrt()];
+    let figures = [
+        scores[0],
+        mean,
+        scores[scores.len() - 1],
+        mean_of(&|score| (score - mean).powi(2)).sqrt(),
+    ];
 
     let (parents, children) = genomes.split_at_mut(20);
     for child in children {

@@ -1,9 +1,11 @@
 //! Gigabytes from the caller's buffers and back into them, cut where the caller says.
 //!
 //! Each worker takes a piece through every stage while it is in that core's cache, and writes packs
-//! of its own. There are two workers a core, so that one computes while the other waits for the disk.
+//! of its own: it fills one while the last is on its way to the disk.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use std::thread::{Scope, ScopedJoinHandle};
 
 use memmap2::MmapMut;
 use parking_lot::Mutex;
@@ -22,7 +24,8 @@ pub const MAX_PIECE: usize = 1 << 20;
 /// A worker writes a pack once it has this much.
 const PACK_SIZE: usize = 7 << 20;
 
-const MAX_WORKERS: usize = 16;
+/// Enough to outrun a disk. Each has two packs in memory.
+const MAX_WORKERS: usize = 10;
 
 /// Less than this is not worth another thread.
 const BYTES_A_WORKER: usize = 2 << 20;
@@ -50,8 +53,11 @@ pub fn large_buffer(len: usize) -> Result<MmapMut> {
 }
 
 /// One worker's pack in the making.
-struct Filling<'u> {
+struct Filling<'s, 'u> {
     upload: &'u Upload,
+    scope: &'s Scope<'s, 'u>,
+    /// The last pack's write, which gives its buffer back.
+    writing: Option<ScopedJoinHandle<'s, Result<MmapMut>>>,
     buffer: MmapMut,
     chunks: Vec<(ChunkId, Encoding, usize)>,
     len: usize,
@@ -77,19 +83,28 @@ impl Upload {
         }
         let work = blobs.iter().flatten().zip(stored.iter_mut().flatten());
         share(work, blobs.iter().flatten().map(len).sum(), |next| {
-            let buffer = large_buffer(PACK_SIZE + MAX_PIECE)?;
-            let mut filling =
-                Filling { upload: self, buffer, chunks: Vec::new(), len: 0, gathered: Vec::new() };
-            while let Some((piece, blob)) = next()? {
-                *blob = Blob::of_chunk(filling.add(piece)?, len(piece));
-            }
-            filling.flush()
+            std::thread::scope(|scope| {
+                let mut filling = Filling {
+                    upload: self,
+                    scope,
+                    writing: None,
+                    buffer: large_buffer(PACK_SIZE + MAX_PIECE)?,
+                    chunks: Vec::new(),
+                    len: 0,
+                    gathered: Vec::new(),
+                };
+                while let Some((piece, blob)) = next()? {
+                    *blob = Blob::of_chunk(filling.add(piece)?, len(piece));
+                }
+                self.add_pack(&filling.buffer[..filling.len], &filling.chunks)?;
+                filling.written().map(drop)
+            })
         })?;
         stored.into_iter().map(|pieces| self.join(pieces)).collect()
     }
 }
 
-impl Filling<'_> {
+impl Filling<'_, '_> {
     fn add(&mut self, piece: &Piece) -> Result<ChunkId> {
         let plain = match piece.parts[..] {
             [only] => only,
@@ -112,15 +127,21 @@ impl Filling<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        self.upload.add_pack(
-            &self.buffer[..std::mem::take(&mut self.len)],
-            &std::mem::take(&mut self.chunks),
-        )
+        let empty = self.written()?.map_or_else(|| large_buffer(self.buffer.len()), Ok)?;
+        let (upload, full) = (self.upload, std::mem::replace(&mut self.buffer, empty));
+        let (len, chunks) = (std::mem::take(&mut self.len), std::mem::take(&mut self.chunks));
+        let write = move || upload.add_pack(&full[..len], &chunks).map(|()| full);
+        self.writing = Some(self.scope.spawn(write));
+        Ok(())
+    }
+
+    fn written(&mut self) -> Result<Option<MmapMut>> {
+        self.writing.take().map(|write| write.join().expect("a write does not panic")).transpose()
     }
 }
 
 impl Checkpoint {
-    /// Reads blobs that [`Upload::write_pieces`] stored, each chunk checked against its hash. After a
+    /// Reads blobs that [`Upload::write_pieces`] stored, checking each chunk. After a
     /// failure the destinations may hold anything.
     pub fn read_pieces(&self, blobs: Vec<(Blob, Vec<Destination>)>) -> Result<()> {
         self.reading("content", |partition| {

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
 use zstd::zstd_safe::{CCtx, DCtx, compress_bound};
 
 use super::floats;
@@ -35,7 +36,16 @@ pub enum Encoding {
     Floats {
         plain_len: u32,
         width: u8,
+        /// XXH3 of the plain bytes. Checking their BLAKE3 hash instead would double the time of a load.
+        check: u64,
     },
+}
+
+impl Encoding {
+    /// Whether decoding fails unless it gives the very bytes that were encoded.
+    pub fn checks_itself(self) -> bool {
+        matches!(self, Self::Floats { .. })
+    }
 }
 
 pub fn encode(plain: &[u8], effort: Effort) -> (Encoding, Cow<'_, [u8]>) {
@@ -58,8 +68,9 @@ pub fn encode_into(plain: &[u8], float_width: Option<usize>, out: &mut [u8]) -> 
     let packed = match float_width.filter(|&width| {
         matches!(width, 2 | 4 | 8) && plain.len().is_multiple_of(width) && zeros < 64
     }) {
-        Some(width) => floats::encode(plain, width, out)
-            .map(|len| (Encoding::Floats { plain_len, width: width as u8 }, len)),
+        Some(width) => floats::encode(plain, width, out).map(|len| {
+            (Encoding::Floats { plain_len, width: width as u8, check: xxh3_64(plain) }, len)
+        }),
         None => {
             let written =
                 COMPRESSOR.with_borrow_mut(|zstd| zstd.compress(out, plain, Effort::Quick as i32));
@@ -96,7 +107,9 @@ pub fn decode_into(encoding: Encoding, stored: &[u8], plain: &mut [u8]) -> Optio
     match encoding {
         Encoding::Plain => (stored.len() == plain.len()).then(|| plain.copy_from_slice(stored)),
         Encoding::Zstd { .. } => decompress(stored, plain),
-        Encoding::Floats { width, .. } => floats::decode(stored, width.into(), plain),
+        Encoding::Floats { width, check, .. } => {
+            floats::decode(stored, width.into(), plain).filter(|()| xxh3_64(plain) == check)
+        }
     }
 }
 

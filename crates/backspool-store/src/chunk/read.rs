@@ -59,7 +59,7 @@ impl Partition {
             let stored = &mut stored[..extent.len as usize];
             if self.packs().read_into(extent.pack, extent.offset.into(), stored)?
                 && codec::decode_into(encoding, stored, plain).is_some()
-                && ChunkId::of(plain) == id
+                && (encoding.checks_itself() || ChunkId::of(plain) == id)
             {
                 return Ok(());
             }

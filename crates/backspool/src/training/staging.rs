@@ -27,7 +27,7 @@ impl Staged {
         let copies = parts()
             .flat_map(|part| part.chunks(8 * MAX_PIECE))
             .map(|from| (from, rest.split_off_mut(..from.len()).unwrap_or_default()));
-        parallel::for_each(copies.collect(), total, |(from, to)| to.copy_from_slice(from));
+        parallel::for_each(copies.collect(), total, |(from, to)| copy_past_the_cache(from, to));
 
         let bare = |tensor: &Tensor| Tensor {
             names: tensor.names.clone(),
@@ -56,4 +56,30 @@ impl Staged {
         }
         state
     }
+}
+
+/// An ordinary copy first reads each line that it will overwrite, which takes half as long again.
+#[cfg(target_arch = "x86_64")]
+#[allow(unsafe_code, reason = "streaming stores have no safe form")]
+fn copy_past_the_cache(from: &[u8], to: &mut [u8]) {
+    use std::arch::x86_64::{__m128i, _mm_loadu_si128, _mm_sfence, _mm_stream_si128};
+    // SAFETY: any bytes are a valid vector.
+    let (head, vectors, tail) = unsafe { to.align_to_mut::<__m128i>() };
+    let (first, rest) = from.split_at(head.len());
+    let (middle, last) = rest.split_at(size_of_val(vectors));
+    head.copy_from_slice(first);
+    tail.copy_from_slice(last);
+    // SAFETY: x86-64 always has SSE2; each load has 16 bytes and each store an aligned place; and
+    // the fence comes before anything else touches them.
+    unsafe {
+        for (vector, bytes) in vectors.iter_mut().zip(middle.as_chunks::<16>().0) {
+            _mm_stream_si128(vector, _mm_loadu_si128(bytes.as_ptr().cast()));
+        }
+        _mm_sfence();
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn copy_past_the_cache(from: &[u8], to: &mut [u8]) {
+    to.copy_from_slice(from);
 }

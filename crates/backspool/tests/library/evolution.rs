@@ -107,7 +107,8 @@ fn a_file_cut_anywhere_is_refused() {
 
 #[test]
 fn the_timer_skips_a_turn_with_no_state_and_carries_on_after_a_failure() {
-    let ((folder, manager), (ticked, ticks), (failed, failures)) = (saved(0..0), channel(), channel());
+    let ((folder, manager), (ticked, ticks), (failed, failures)) =
+        (saved(0..0), channel(), channel());
     let (obstacle, mut turn) = (folder.path().join(BEST_GENOME), 0);
     let state = move || {
         turn += 1;
@@ -124,13 +125,21 @@ fn the_timer_skips_a_turn_with_no_state_and_carries_on_after_a_failure() {
     assert!(ticks.iter().any(|turn| turn == 4));
     let (manager, last) = (timer.stop().unwrap(), ticks.iter().last().unwrap());
     assert_eq!(listed(&manager), [last, last - 1]);
-    assert_eq!(failures.iter().map(|error| error.contains(BEST_GENOME)).collect::<Vec<_>>(), [true]);
+    assert_eq!(
+        failures.iter().map(|error| error.contains(BEST_GENOME)).collect::<Vec<_>>(),
+        [true]
+    );
 }
 
 #[test]
 fn stopping_the_timer_saves_once_more() {
     let (_folder, manager) = saved(0..0);
-    let timer =
-        AutoCheckpointer::start(manager, Duration::from_secs(3600), None, || Some(generation(9)), |_| {});
+    let timer = AutoCheckpointer::start(
+        manager,
+        Duration::from_secs(3600),
+        None,
+        || Some(generation(9)),
+        |_| {},
+    );
     assert_eq!(listed(&timer.stop().unwrap()), [9]);
 }
