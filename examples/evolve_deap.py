@@ -24,7 +24,7 @@ def evolve(store: str, name: str, die_at: int | None = None) -> None:
 
     with backspool.Run(store, name, keep_last=3, every_steps=5) as run:
         run.load(into=state)
-        for generation in range(max(run.steps(), default=0) + 1, 41):
+        for generation in range(run.step + 1, 41):
             population = [creator.Individual(genes) for genes in genomes.tolist()]
             errors = np.square(genomes).sum(axis=1)
             for individual, error in zip(population, errors, strict=True):

@@ -19,7 +19,7 @@ def train(store: str, name: str, die_at: int | None = None) -> None:
 
     with backspool.Run(store, name, keep_last=2, keep_best=("loss", "min"), every_steps=20) as run:
         run.load(into=state)
-        for step in range(max(run.steps(), default=0) + 1, 201):
+        for step in range(run.step + 1, 201):
             inputs = torch.randn(32, 8)
             loss = (model(inputs) - inputs.sum(1, keepdim=True).sin()).square().mean()
             optimizer.zero_grad()

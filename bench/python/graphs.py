@@ -42,8 +42,8 @@ DELTA = Contender(
     "SqliteSaver with DeltaChannel",
     SQLITE.open,
     SQLITE.open_async,
-    lambda: DeltaChannel(_messages_delta_reducer),
-)  # type: ignore[arg-type]
+    lambda: DeltaChannel(_messages_delta_reducer),  # type: ignore[arg-type]
+)
 
 
 def script(steps: int) -> list[BaseMessage]:
@@ -70,15 +70,15 @@ def script(steps: int) -> list[BaseMessage]:
             "output_tokens": 150,
             "total_tokens": turn * 1100 + 150,
         }
-        model = {
+        model: dict[str, Any] = {
             "usage_metadata": usage,
             "response_metadata": {"model_name": "bench", "finish_reason": "stop"},
         }
         messages += [
             HumanMessage(**said(200)),
-            AIMessage(**said(600) | model | {"tool_calls": [call]}),
-            ToolMessage(**said(chance.randint(2000, 4000)) | {"tool_call_id": call["id"]}),
-            AIMessage(**said(600) | model),
+            AIMessage(tool_calls=[call], **said(600), **model),
+            ToolMessage(tool_call_id=call["id"], **said(chance.randint(2000, 4000))),
+            AIMessage(**said(600), **model),
         ]
     return messages
 

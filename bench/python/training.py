@@ -20,7 +20,7 @@ from workloads import Tensors, fine_tuning, generations
 
 
 def timed(work: Callable[[], object]) -> float:
-    """A virtual machine's first touch of idle memory is so slow that it would scramble the ranking."""
+    """A virtual machine's first touch of idle memory is slow enough to scramble the ranking."""
     np.ones(3 << 30, np.uint8)
     return seconds(work)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
-from backspool.errors import NotFoundError
+from backspool.errors import InvalidError, NotFoundError
 from backspool.training import Run
 
 _MAGIC = b'{"backspool":'
@@ -38,12 +38,15 @@ class BackspoolCheckpointIO(TorchCheckpointIO):
     def save_checkpoint(
         self, checkpoint: dict[str, Any], path: str | Path, storage_options: Any = None
     ) -> None:
+        if "://" in str(path):
+            raise InvalidError(f"{path} is a URL, and the files that name checkpoints are local")
         path = Path(path)
         path.parent.mkdir(parents=True, exist_ok=True)
         replaced, run = _read_pointer(path), self._run(path, self._home)
         # Lightning deletes the file before this one as soon as we return, so it must be durable.
-        run.save(checkpoint.get("global_step", 0), checkpoint, wait=True)
-        [saved] = run.history.log(all=True, limit=1)
+        with run:
+            run.save(checkpoint.get("global_step", 0), checkpoint, wait=True)
+            [saved] = run.history.log(all=True, limit=1)
         _replace(path, json.dumps({"backspool": self._home | {"checkpoint": saved.id}}))
         self._forget(path, replaced)
 
@@ -61,10 +64,6 @@ class BackspoolCheckpointIO(TorchCheckpointIO):
         pointer = None if os.path.islink(path) else _read_pointer(Path(path))
         super().remove_checkpoint(path)
         self._forget(Path(path), pointer)
-
-    def teardown(self) -> None:
-        while self._runs:
-            self._runs.popitem()[1].close()
 
     def _run(self, path: Path, pointer: dict[str, str]) -> Run:
         key = ((path.resolve().parent / pointer["store"]).resolve(), pointer["run"])

@@ -58,12 +58,21 @@ def test_the_best_never_evicts_the_latest(backspool):
         assert run.steps() == [1, 3]
 
 
+def test_a_misspelt_metric_removes_nothing(backspool):
+    with bs.Run(backspool.store, "run", keep_best=("los", "min")) as run:
+        for step in range(3):
+            with pytest.warns(UserWarning, match="'los'"):
+                run.save(step, {}, metrics={"loss": step})
+        assert run.steps() == [0, 1, 2]
+
+
 def test_going_back_starts_a_branch_and_spares_the_tip_of_the_old_one(backspool):
     with bs.Run(backspool.store, "run", keep_last=3) as run:
         for step in (10, 20, 30):
             run.save(step, weights(step))
         [tip] = run.history.log(limit=1)
         run.load(10)
+        assert run.step == 10
         run.save(20, weights(21))
         assert (run.steps(), run.load()["seed"], run.load(20)["seed"]) == ([10, 20], 21, 21)
         for step in (22, 23, 24, 25):
@@ -82,6 +91,7 @@ def test_a_run_with_checkpoints_must_be_loaded_or_restarted(backspool):
     ):
         run.save(0, weights(0))
     with bs.Run(backspool.store, "run", restart=True) as run:
+        assert run.step == 0
         run.save(7, weights(7))
         assert (run.steps(), len(run.history.log())) == ([7], 2)
 
@@ -220,6 +230,14 @@ def test_sigterm_saves_at_the_end_of_the_step_and_then_ends_the_process(backspoo
         """
     assert script(backspool, code).wait() == -signal.SIGTERM
     assert bs.Run(backspool.store, "run").load() == {"done": 3}
+
+
+def test_a_run_that_is_no_longer_held_holds_no_signal(backspool):
+    code = """
+        bs.Run(store, "run", on_sigterm=True).maybe_save(1, {})
+        os.kill(os.getpid(), 15)
+        """
+    assert script(backspool, code).wait() == -signal.SIGTERM
 
 
 def test_a_forked_worker_still_dies_of_sigterm(backspool):

@@ -104,6 +104,15 @@ def test_lightning_resumes_exactly_and_its_cleanup_reaches_the_store(
     assert BackspoolCheckpointIO().load_checkpoint(moved / "last.ckpt")["epoch"] > 2
 
 
+def test_lightning_holds_no_lock_between_saves_and_refuses_a_url(tmp_path):
+    plugins = [BackspoolCheckpointIO(), BackspoolCheckpointIO()]
+    for step, plugin in enumerate(plugins):
+        plugin.save_checkpoint({"global_step": step}, tmp_path / "last.ckpt")
+    assert plugins[0].load_checkpoint(tmp_path / "last.ckpt") == {"global_step": 1}
+    with pytest.raises(bs.InvalidError, match="URL"):
+        plugins[0].save_checkpoint({}, "memory://last.ckpt")
+
+
 @pytest.mark.parametrize("example", ["train_torch.py", "evolve_deap.py"])
 def test_an_example_proves_its_exact_resume(example):
     printed = subprocess.check_output([sys.executable, EXAMPLES / example], text=True)

@@ -3,7 +3,7 @@
 import random
 import subprocess
 import sys
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from fractions import Fraction
 
 import backspool as bs
@@ -222,6 +222,8 @@ def test_loading_into_tensors_that_lie_otherwise_or_overlap(run):
         ({"model": trainer(3)["model"][:2]}, None, "nothing takes '2.weight'"),
         ({"model": trainer(3)["model"].append(torch.nn.PReLU())}, "model", "lacks '3.weight'"),
         ({"step": torch.zeros(1)}, None, r"\['step'\] is an array"),
+        ({"optimizer": torch.optim.AdamW([torch.zeros(1)])}, None, r"groups of \[1\] parameters"),
+        ({}, ["model", "optimizer.param_groups"], "only as a whole"),
     ],
 )
 def test_what_does_not_match_is_an_error_and_changes_nothing(run, change, only, message):
@@ -231,6 +233,34 @@ def test_what_does_not_match_is_an_error_and_changes_nothing(run, change, only, 
     with pytest.raises(bs.InvalidError, match=message):
         run.load(into=live, only=only)
     assert all(map(torch.equal, before, live["model"].parameters()))
+
+
+def test_tied_tensors_take_only_equal_values(run):
+    tied = torch.zeros(3)
+    reloaded(run, [torch.ones(3), torch.ones(3)], into=[tied, tied])
+    with pytest.raises(bs.InvalidError, match="are tied"):
+        reloaded(run, [torch.rand(3), torch.rand(3)], into=[tied, tied])
+    assert tied.tolist() == [1, 1, 1]
+
+
+def test_every_mutable_container_is_filled_where_it_is(run):
+    saved = {"replay": deque([1, 2], 5), "seen": {3}, "bytes": bytearray(b"4"), "list": [5]}
+    held = {"replay": deque([0], 5), "seen": {0}, "bytes": bytearray(), "list": []}
+    reloaded(run, saved, into=dict(held))
+    assert held == saved
+
+
+def test_a_module_may_resize_its_own_buffers(run):
+    trained, fresh = (torch.ao.quantization.PerChannelMinMaxObserver() for _ in range(2))
+    trained(torch.randn(4, 3))
+    reloaded(run, trained, into=fresh)
+    assert fresh.min_val.equal(trained.min_val)
+
+
+def test_missing_strings_stay_missing(run):
+    strings = np.array(["a", None], np.dtypes.StringDType(na_object=None))
+    loaded = reloaded(run, strings)
+    assert (loaded.tolist(), loaded.dtype) == (["a", None], strings.dtype)
 
 
 def test_a_partial_load(run):

@@ -7,8 +7,10 @@ from dataclasses import dataclass
 
 import ormsgpack
 import pytest
+from backspool import InvalidError
 from backspool.langgraph import BackspoolSaver, copy_threads
 from graphs import CHANNELS, contents, echo, on, say
+from langchain_core.documents import Document
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.checkpoint.base import TranscriptConflictError, empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
@@ -264,16 +266,41 @@ def test_stored_data_builds_the_programs_own_classes_and_runs_nothing(backspool,
                 else super().dumps_typed(value)
             )
 
-    config = put(BackspoolSaver(backspool.store, serde=Forger()), {"a": "forged", "b": [Order(3)]})
     saver = BackspoolSaver(backspool.store)
-    assert saver.get(config)["channel_values"]["b"] == [Order(3)]
+    with pytest.raises(InvalidError, match=r"os\.mkdir is not a class"):
+        saver.get(put(BackspoolSaver(backspool.store, serde=Forger()), {"a": "forged"}))
     assert not (tmp_path / "ran").exists()
+    config = put(saver, {"b": [Order(3)]})
+    assert saver.get(config)["channel_values"]["b"] == [Order(3)]
 
     strict = BackspoolSaver(backspool.store, serde=JsonPlusSerializer(allowed_msgpack_modules=None))
     assert strict.get(config)["channel_values"]["b"] == [{"total": 3}]
     assert strict.with_allowlist([(__name__, "Order")]).get(config)["channel_values"]["b"] == [
         Order(3)
     ]
+
+
+def test_a_class_that_is_not_imported_yet_is_an_error_and_never_a_dict(
+    saver, monkeypatch, tmp_path
+):
+    (tmp_path / "shop.py").write_text("import dataclasses\n@dataclasses.dataclass\nclass A: n: int")
+    monkeypatch.syspath_prepend(tmp_path)
+    config = put(saver, {"order": __import__("shop").A(1)})
+    del sys.modules["shop"]
+    with pytest.raises(InvalidError, match="import shop"):
+        copy_threads(saver, InMemorySaver())
+    expected = __import__("shop").A(1)
+    assert saver.get(config)["channel_values"]["order"] == expected
+
+
+def test_encrypted_items_of_any_class_are_stored_once(backspool):
+    serde, documents, config = EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16), [], None
+    saver = BackspoolSaver(backspool.store, serde=serde)
+    for number in range(1, 61):
+        documents.append(Document(f"{number} " + "x" * 2000))
+        config = put(saver, {"documents": documents}, config, version=number)
+    assert saver.get(config)["channel_values"]["documents"] == documents
+    assert saver.store.size() < 600_000
 
 
 def converse(location, thread_id):

@@ -165,6 +165,10 @@ impl Saved {
         })
     }
 
+    fn are_equal(&self, one: &str, other: &str) -> bool {
+        self.0.are_equal(one, other)
+    }
+
     fn read_into(
         &self,
         py: Python<'_>,

@@ -44,7 +44,7 @@ pub fn write(draft: &mut Draft, fields: &[(String, Field)]) -> Result<()> {
     draft.set(LAYOUT, [json::write(&layout)?])
 }
 
-/// The state that [`write`] gave a checkpoint. `None` if it has another kind of state.
+/// The state that [`write()`] gave a checkpoint. `None` if it has another kind of state.
 pub fn read(checkpoint: &Checkpoint) -> Result<Option<Vec<(String, Field)>>> {
     let field = |(name, form): (String, Form)| {
         let slot = checkpoint.slot(&slot_for(&name));

@@ -66,7 +66,7 @@ class BackspoolSaver(ThreadedSaver):
     ) -> None:
         super().__init__(serde=serde or default_serialiser())
         self.store = backspool.open(location, user=user)
-        self._codec = codec_for(self.serde)
+        self._codec_serde, self._codec = self.serde, codec_for(self.serde)
 
     def __enter__(self) -> Self:
         return self
@@ -237,8 +237,8 @@ class BackspoolSaver(ThreadedSaver):
 
     def _graph(self, thread_id: Any) -> _native.Graph:
         # `with_allowlist` copies the saver and swaps the serialiser.
-        if self._codec.serde is not self.serde:
-            self._codec = codec_for(self.serde)
+        if self._codec_serde is not self.serde:
+            self._codec_serde, self._codec = self.serde, codec_for(self.serde)
         return _native.Graph(self.store._native, str(thread_id), self._codec)
 
 

@@ -1,6 +1,7 @@
 """Loading into a live state. All of it is checked against the checkpoint before any is changed."""
 
 import sys
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -69,10 +70,20 @@ class Matcher:
 
     def _object(self, live: Any, saved: Any, path: str) -> Apply:
         torch = sys.modules.get("torch")
-        # Only a module's state has its final form from the start. An optimiser's is empty.
         if not (torch and isinstance(live, torch.nn.Module)):
+            # An optimiser's state is empty at first, so it cannot be filled where it is.
+            if type(saved) is Narrowed:
+                raise InvalidError(f"{path} can be loaded only as a whole")
+            if torch and isinstance(live, torch.optim.Optimizer):
+                _check_optimizer(live, saved, path)
             return _then(live, live.load_state_dict)
-        fill = self.match(live.state_dict(), saved, path)
+        state = live.state_dict()
+        for prefix, module in live.named_modules(remove_duplicate=False):
+            # One with a loader of its own may resize its buffers, as quantisation's observers do.
+            if type(module)._load_from_state_dict is not torch.nn.Module._load_from_state_dict:
+                buffers = module.named_buffers(prefix, recurse=False)
+                state.update({name: None for name, _ in buffers if name in state})
+        fill = self.match(state, saved, path)
         return _then(live, lambda loaded: live.load_state_dict(fill(loaded)))
 
     def _dict(self, live: dict[Any, Any], saved: Any, path: str) -> Apply:
@@ -104,6 +115,13 @@ class Matcher:
         return lambda loaded: replace(type(loaded)(inner[at](one) for at, one in enumerate(loaded)))
 
 
+def _check_optimizer(live: Any, saved: Any, path: str) -> None:
+    groups = saved.get("param_groups", []) if isinstance(saved, dict) else []
+    here, there = ([len(one["params"]) for one in side] for side in (live.param_groups, groups))
+    if here != there:
+        raise InvalidError(f"{path} has groups of {here} parameters, and the checkpoint {there}")
+
+
 def _then(live: Any, change: Callable[[Any], object]) -> Apply:
     def apply(loaded: Any) -> Any:
         change(loaded)
@@ -113,11 +131,17 @@ def _then(live: Any, change: Callable[[Any], object]) -> Apply:
 
 
 def _replacing(live: Any) -> Apply:
-    """Others may hold a list or a dict, so it is changed where it is."""
+    """Others may hold a mutable container, so it is changed where it is."""
 
     def apply(loaded: Any) -> Any:
-        if isinstance(live, list) and isinstance(loaded, list):
+        if isinstance(live, list | bytearray) and isinstance(live, type(loaded)):
             live[:] = loaded
+        elif isinstance(live, set) and isinstance(loaded, set):
+            live.clear()
+            live.update(loaded)
+        elif isinstance(live, deque) and isinstance(loaded, deque):
+            live.clear()
+            live.extend(loaded)
         elif isinstance(live, dict) and isinstance(loaded, dict):
             for key, value in loaded.items():
                 live[key] = value

@@ -43,7 +43,9 @@ class Packer(Values):
             array, library = numpy.asarray(value), NumPy()
             return "scalar", [library.dtype_name(array), library.traits(array), array.tobytes()]
         if numpy and type(value) is numpy.ndarray and value.dtype.kind in "OT":
-            return "objects", [value.dtype.kind, value.shape, value.ravel().tolist()]
+            options = [name for name in ("na_object", "coerce") if hasattr(value.dtype, name)]
+            strings = {name: getattr(value.dtype, name) for name in options} or None
+            return "objects", [strings, value.shape, value.ravel().tolist()]
         if torch and type(value) in (torch.dtype, torch.device, torch.Size):
             spelled = list(value) if type(value) is torch.Size else str(value)
             return "torch", [type(value).__name__, spelled]

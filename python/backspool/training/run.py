@@ -2,6 +2,7 @@
 
 import operator
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, Self, SupportsFloat, SupportsIndex
 
@@ -50,8 +51,8 @@ class Run:
         self.name, self._allow_pickle = name, allow_pickle
         self._store = store.open(location)._native
         self._rules = ((keep_last, keep_every), best, restart)
-        self._open()
         self._schedule = Schedule(every_steps, every_seconds, on_sigterm)
+        self._open()
 
     def __enter__(self) -> Self:
         return self
@@ -68,6 +69,12 @@ class Run:
         self.wait()
         return History(self._store, self.name)
 
+    @property
+    def step(self) -> int:
+        """The step that was last loaded or saved, which training continues from. At first, 0."""
+        _, step = self._run.base() or (None, None)
+        return step or 0
+
     def save(
         self, step: SupportsIndex, state: Any, metrics: Metrics | None = None, *, wait: bool = False
     ) -> None:
@@ -79,6 +86,11 @@ class Run:
         if not 0 <= step < 2**63:
             raise InvalidError(f"the step is {step}, and must be from 0 to 2^63 - 1")
         figures = {name: _figure(name, value) for name, value in (metrics or {}).items()}
+        _, best, _ = self._rules
+        if best and best[0] not in figures and self.best() is None:
+            warnings.warn(
+                f"no checkpoint has the metric {best[0]!r} yet, so none is removed", stacklevel=2
+            )
         packer = Packer(self._allow_pickle)
         text = _native.encode(state, packer.describe)
         self._run.save(step, text, packer.tensors, figures, wait)
@@ -159,7 +171,8 @@ class Run:
         from multiprocessing.util import Finalize
 
         self._opened = _native.Run(self._store, self.name, *self._rules)
-        Finalize(self, self._opened.close, exitpriority=0)
+        Finalize(self, self._opened.close, exitpriority=1)
+        Finalize(self, self._schedule.end, exitpriority=0)
 
 
 def _figure(name: str, value: Any) -> float:

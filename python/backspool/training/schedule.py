@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 import time
 from typing import Any
 
@@ -15,7 +16,7 @@ class Schedule:
         self._steps, self._seconds, self._process = steps, seconds, os.getpid()
         self._saved_at = time.monotonic()
         self.is_set = bool(steps or seconds or on_sigterm)
-        self.is_terminating = False
+        self.is_terminating = self._has_ended = False
         self._earlier_handler: Any = None
         if on_sigterm:
             self._earlier_handler = signal.signal(signal.SIGTERM, self._note) or signal.SIG_DFL
@@ -29,6 +30,10 @@ class Schedule:
 
     def end(self) -> None:
         """Puts the earlier handler back, and gives it any signal that was held."""
+        if threading.current_thread() is not threading.main_thread():
+            # Only the main thread may set a handler, so the next signal will do it.
+            self._has_ended = True
+            return
         handler, self._earlier_handler = self._earlier_handler, None
         if handler is not None and signal.getsignal(signal.SIGTERM) == self._note:
             signal.signal(signal.SIGTERM, handler)
@@ -40,5 +45,5 @@ class Schedule:
         """Only notes it: in the middle of a step, the state is not consistent."""
         is_repeat, self.is_terminating = self.is_terminating, True
         # A forked worker has nothing to save.
-        if is_repeat or os.getpid() != self._process:
+        if is_repeat or self._has_ended or os.getpid() != self._process:
             self.end()

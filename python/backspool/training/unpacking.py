@@ -7,6 +7,7 @@ from typing import Any
 
 from backspool import _native
 from backspool._values import Values
+from backspool.errors import InvalidError
 from backspool.training.arrays import LIBRARIES, Library, NumPy, inverse, library_of
 from backspool.training.outline import Unread, arrays_in, complete
 from backspool.training.rng import restore_generator
@@ -47,9 +48,11 @@ class Unpacker:
             assert library
             as_saved = library.permute(target, order) if order else target
             places.append((library.address(as_saved) or ("", 0), name, library, as_saved))
-        free_from = 0
+        free_from, tenants = 0, dict[object, str]()
         for (device, start), name, library, as_saved in sorted(places, key=lambda one: one[0]):
-            source = None
+            source, first = None, tenants.setdefault((device, start, as_saved.nbytes), name)
+            if device and as_saved.nbytes and not self._saved.are_equal(first, name):
+                raise InvalidError(f"{first} and {name} are tied, and differ in the checkpoint")
             if device == "cpu" and start >= free_from:
                 free_from = start + as_saved.nbytes
             else:
@@ -93,8 +96,10 @@ class Unpacker:
                 array = NumPy().empty((), dtype, traits)
                 NumPy().bytes_of(array)[:] = data
                 return array[()]
-            case "objects", [kind, shape, items]:
-                array = NumPy().numpy.empty(len(items), kind)
+            case "objects", [strings, shape, items]:
+                numpy = NumPy().numpy
+                kind = object if strings is None else numpy.dtypes.StringDType(**strings)
+                array = numpy.empty(len(items), kind)
                 for index, item in enumerate(items):
                     array[index] = item
                 return array.reshape(shape)

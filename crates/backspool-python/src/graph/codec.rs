@@ -19,7 +19,6 @@ const MESSAGE_PACK: &str = "msgpack";
 
 #[pyclass(frozen, module = "backspool._native")]
 pub struct Codec {
-    #[pyo3(get)]
     serde: Py<PyAny>,
     /// Whether the serialiser treats a list as its items, and these classes as their fields.
     is_understood: bool,

@@ -249,6 +249,12 @@ impl Job {
         if self.thread.info()?.policy.as_ref() != Some(policy) {
             self.thread.set_policy(Some(policy))?;
         }
+        // Were the metric misspelt, the best would go with the rest.
+        if let Some(best) = &policy.keep_best
+            && self.thread.best(best)?.is_none()
+        {
+            return Ok(());
+        }
         match self.thread.plan_prune(policy, Timestamp::now())?.execute()? {
             0 => Ok(()),
             _ => free_space(&self.thread),

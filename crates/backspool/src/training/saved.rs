@@ -89,6 +89,12 @@ impl SavedState {
         self.tensors.iter().map(|(name, (info, blob))| (&**name, info, blob.size()))
     }
 
+    /// Whether two of its tensors have the same bytes. Neither is read.
+    pub fn are_equal(&self, one: &str, other: &str) -> bool {
+        let content = |name| self.tensors.get(name).map(|(_, blob)| blob);
+        content(one) == content(other)
+    }
+
     /// A tensor's parts: one, or for a population one a genome.
     pub fn read(&self, name: &str) -> Result<Vec<Vec<u8>>> {
         let (info, blob) = self.entry(name)?;
