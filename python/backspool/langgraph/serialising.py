@@ -73,7 +73,7 @@ class _SafeSerialiser(JsonPlusSerializer):
     """The stock one turns a refused object into a dict, which the next step would store."""
 
     def loads_typed(self, data: tuple[str, bytes]) -> Any:
-        _refusals.set(refusals := [])
+        _refusals.set(refusals := list[str]())
         value = super().loads_typed(data)
         if refusals:
             raise InvalidError(
