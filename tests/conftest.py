@@ -53,7 +53,8 @@ class Server:
         self.backspool = backspool
         self.log = backspool.home / f"server-{len(backspool.servers)}.log"
         with self.log.open("w") as log:
-            command = [*prefix, BINARY, "serve", "--json", "--listen", "0", *args]
+            port = [] if "--listen" in args else ["--listen", "0"]
+            command = [*prefix, BINARY, "serve", "--json", *port, *args]
             self.process = subprocess.Popen(
                 command, env=backspool.env, stdout=subprocess.PIPE, stderr=log
             )

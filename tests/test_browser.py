@@ -1,12 +1,11 @@
 """A page on another port calls the API, as an application's front end does."""
 
-import shutil
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from playwright.sync_api import Error, sync_playwright
+from playwright.sync_api import Error
 
 TIMELINE = """async (server) => {
   const send = async (method, path, body) => {
@@ -31,16 +30,13 @@ TIMELINE = """async (server) => {
 
 
 @pytest.fixture
-def page(tmp_path):
+def page(tmp_path, browser):
     handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as site, sync_playwright() as playwright:
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as site:
         threading.Thread(target=site.serve_forever, daemon=True).start()
-        chromium = shutil.which("chromium")
-        browser = playwright.chromium.launch(executable_path=chromium, env={"HOME": str(tmp_path)})
         page = browser.new_page()
         page.goto(f"http://127.0.0.1:{site.server_port}/")
         yield page
-        browser.close()
         site.shutdown()
 
 

@@ -7,7 +7,7 @@ import time
 
 from helpers import context, create, load, ok, said, save
 
-OPEN_TO_ALL = ("/", "/healthz")
+OPEN_TO_ALL = ("/", "/healthz", "/assets/{file}")
 OPEN_TO_GUESTS = ("/v1/context/", "/v1/checkpoints/", "/checkpoint", "/pre-", "/post-", "/api/")
 
 
@@ -49,7 +49,9 @@ def test_no_route_shows_or_changes_another_users_data(backspool):
             for body in bodies:
                 # Their own stream of events would never end.
                 own = intruder.request(method, url.removesuffix("/events"), json=body)
-                hers = intruder.request(method, url, params={"user_id": "ann"}, json=body)
+                hers = intruder.request(
+                    method, url, params={"user_id": "ann", "name": "c"}, json=body
+                )
                 assert "hush" not in own.text + hers.text
                 assert hers.status_code in (401, 403, 422) or url == "/openapi.json", url
     assert backspool.json("--user", "ann", "-t", "c", "log", "--all") == before
@@ -93,7 +95,8 @@ def test_other_origins_and_host_names_are_refused_and_the_log_names_the_option(b
 def test_the_sign_in_cookie_counts_only_on_the_servers_own_pages(backspool):
     browser = backspool.serve("--allow-origin", "http://app.test").client()
     assert browser.get("/?token=wrong").status_code == 401
-    ok(browser.get("/", params={"token": backspool("token").strip()}, follow_redirects=True))
+    browser.get("/", params={"token": backspool("token").strip()})
+    ok(browser.get("/v1/threads"))
     for headers in ({"origin": "http://app.test"}, {"sec-fetch-site": "same-site"}):
         assert browser.get("/v1/threads", headers=headers).status_code == 401
 

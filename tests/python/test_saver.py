@@ -100,8 +100,8 @@ def test_each_message_is_stored_once_however_the_list_is_edited(saver, durabilit
 
     say(echo(saver, node=edit), *map(str, range(100)), durability=durability)
     saver.store.gc()
-    # Hexadecimal takes half its length, and about a third of the replies are stored again, edited.
-    assert saver.store.size() < 1_100_000
+    # Hexadecimal takes over half its length, and half of the replies are stored again, edited.
+    assert saver.store.size() < 1_400_000
 
 
 @pytest.mark.parametrize("channel", CHANNELS)

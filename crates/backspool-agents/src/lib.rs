@@ -19,5 +19,5 @@ mod session;
 pub use crate::client::Client;
 pub use crate::hook::{Answer, Hook, has_opted_out};
 pub use crate::install::Settings;
-pub use crate::rewind::{History, Prompt, Resumable, RewindOptions, Rewound};
+pub use crate::rewind::{History, Prompt, Resumable, RewindOptions, Rewound, Turn};
 pub use crate::session::Session;

@@ -11,7 +11,7 @@ use backspool_agents::Session;
 use crate::ask::{can_ask, choose};
 use crate::failure::{Failure, Outcome};
 use crate::output::{local_time, one_line};
-use crate::transcript::brief;
+use backspool::plain_text::brief;
 
 /// How many threads are looked through for one that the user may have meant.
 const SUGGESTION_SEARCH: usize = 20_000;

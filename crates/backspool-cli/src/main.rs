@@ -8,7 +8,6 @@ mod invocation;
 mod output;
 mod progress;
 mod render;
-mod transcript;
 
 use std::process::ExitCode;
 

@@ -7,8 +7,9 @@ use backspool::summary::CheckpointSummary;
 use backspool::training::{TensorChange, TensorInfo};
 
 use crate::failure::Outcome;
+use crate::files;
 use crate::output::{BOLD, CYAN, DIM, GREEN, Output, RED, YELLOW, local_time, one_line, safe};
-use crate::{files, transcript};
+use backspool::plain_text;
 
 /// How many characters of unchanged text are shown on each side of a change.
 const CONTEXT: usize = 80;
@@ -62,7 +63,7 @@ pub fn log_line(out: &mut Output, summary: &CheckpointSummary, gist: &str) -> Ou
 pub fn item(item: &Shown) -> String {
     let text = match item {
         Shown::Json(json) => {
-            transcript::describe(json.get()).unwrap_or_else(|| json.get().to_owned())
+            plain_text::describe(json.get()).unwrap_or_else(|| json.get().to_owned())
         }
         Shown::Text(text) => text.clone(),
         Shown::Binary { hex } => format!("({} bytes)", hex.len() / 2),

@@ -1,6 +1,6 @@
-use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use backspool::ErrorKind;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -8,7 +8,7 @@ use utoipa::ToSchema;
 pub type ApiResult<T> = Result<T, ApiError>;
 
 /// Why a request failed.
-#[derive(Debug, Serialize, ToSchema)]
+#[derive(Clone, Debug, Serialize, ToSchema)]
 pub struct ApiError {
     #[serde(skip)]
     status: StatusCode,
@@ -19,6 +19,14 @@ pub struct ApiError {
 impl ApiError {
     pub fn new(status: StatusCode, detail: impl Into<String>) -> Self {
         Self { status, detail: detail.into() }
+    }
+
+    pub fn status(&self) -> StatusCode {
+        self.status
+    }
+
+    pub fn detail(&self) -> &str {
+        &self.detail
     }
 
     pub fn invalid(detail: impl Into<String>) -> Self {
@@ -66,7 +74,8 @@ impl IntoResponse for ApiError {
             _ => None,
         };
         let advice = advice.map(|(name, value)| [(name, HeaderValue::from_static(value))]);
-        (self.status, advice, Json(self)).into_response()
+        // The extension lets the workbench make a page of it.
+        (self.status, advice, Extension(self.clone()), Json(self)).into_response()
     }
 }
 

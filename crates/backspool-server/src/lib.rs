@@ -1,13 +1,16 @@
-//! Backspool's HTTP API. Handlers parse, call the library and reply: the rules live there.
+//! Backspool's HTTP API and workbench. Handlers parse, call the library and reply: the rules live there.
 
+mod assistant;
 mod auth;
 mod error;
 mod extract;
 mod guard;
 mod live;
 mod logging;
+mod model;
 mod routes;
 mod server;
+mod workbench;
 
 use std::sync::Arc;
 
@@ -17,13 +20,14 @@ use tower_http::catch_panic::CatchPanicLayer;
 
 pub use crate::guard::Origin;
 use crate::live::Live;
+pub use crate::model::Model;
 pub use crate::server::Server;
 
 /// The most bytes in a request's body.
 pub const MAX_BODY: usize = 64 << 20;
 
-/// Whom a server lets in, beyond those who call it directly with a token.
-#[derive(Clone, Debug, Default)]
+/// How a server is set up.
+#[derive(Clone, Default)]
 pub struct Config {
     /// Lets a request with no token act as the user `guest`, on the guest routes only.
     pub guest: bool,
@@ -31,6 +35,10 @@ pub struct Config {
     pub allowed_origins: Vec<Origin>,
     /// Names, besides `localhost` and IP addresses, that it answers to.
     pub allowed_hosts: Vec<String>,
+    /// The model that replies and summarises.
+    pub model: Option<Model>,
+    /// How a shell calls `backspool` on this store, for the commands that pages show its owner.
+    pub program: Option<String>,
 }
 
 #[derive(Clone)]

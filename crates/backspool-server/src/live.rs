@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use backspool::Thread;
 use backspool::conversation::live::Relay;
-use tokio::sync::watch;
+use tokio::sync::{OwnedRwLockReadGuard, RwLock, watch};
 
 /// Threads share these, since a needless wake-up costs only a look at the store.
 const BELLS: usize = 256;
@@ -15,12 +15,15 @@ pub struct Live {
     pub relay: Relay,
     /// Each holds whether the server is stopping.
     bells: Arc<[watch::Sender<bool>]>,
+    /// Read by each job that outlasts its request.
+    jobs: Arc<RwLock<()>>,
 }
 
 impl Default for Live {
     fn default() -> Self {
         Self {
             relay: Relay::default(),
+            jobs: Arc::default(),
             bells: (0..BELLS).map(|_| watch::Sender::new(false)).collect(),
         }
     }
@@ -39,6 +42,15 @@ impl Live {
     /// Ends every event stream, which would otherwise keep the server from stopping.
     pub fn stop(&self) {
         self.bells.iter().for_each(|bell| _ = bell.send_replace(true));
+    }
+
+    /// While the result is held, a server that is stopping waits.
+    pub async fn keep_running(&self) -> OwnedRwLockReadGuard<()> {
+        Arc::clone(&self.jobs).read_owned().await
+    }
+
+    pub async fn jobs_done(&self) {
+        drop(self.jobs.write().await);
     }
 
     fn bell(&self, thread: &Thread) -> &watch::Sender<bool> {

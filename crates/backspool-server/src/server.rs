@@ -64,6 +64,11 @@ impl Server {
             tokio::time::sleep(GRACE).await;
             tracing::warn!("stopped with requests unanswered");
         };
+        let serving = async {
+            let served = serving.await;
+            live.jobs_done().await;
+            served
+        };
         let served = runtime.block_on(async {
             tokio::select! { served = serving => served, () = deadline => Ok(()) }
         });

@@ -130,6 +130,32 @@ impl Contents {
         Ok(slots)
     }
 
+    /// Reads every slot, but of a list only the last `most` items, with how many come before those.
+    pub fn read_ends(
+        kind: Kind,
+        checkpoint: &Checkpoint,
+        most: usize,
+    ) -> Result<BTreeMap<String, (usize, Self)>> {
+        if kind == Kind::Graph {
+            let ends = view::channel_ends(checkpoint, most)?.into_iter();
+            return Ok(ends
+                .map(|(name, (skipped, items))| (name, (skipped, Self::items(&items))))
+                .collect());
+        }
+        let read = |name: &str| {
+            let (slot, shape) = (checkpoint.slot(name), Shape::of(kind, checkpoint, name)?);
+            let skipped = slot.len().saturating_sub(most);
+            Ok((
+                name.to_owned(),
+                match shape {
+                    Shape::Items => (skipped, Self::items(&slot.read(skipped..)?)),
+                    _ => (0, Self::read(kind, checkpoint, name)?),
+                },
+            ))
+        };
+        checkpoint.slot_names().filter(|name| !is_private(name)).map(read).collect()
+    }
+
     /// Whether there is nothing in it.
     pub fn is_empty(&self) -> bool {
         match self {

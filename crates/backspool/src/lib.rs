@@ -38,6 +38,7 @@ pub mod interchange;
 mod json;
 mod location;
 mod open_struct;
+pub mod plain_text;
 mod progress;
 mod shell;
 pub mod state;

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::{Checkpoint, CheckpointKey, Kind, Reason, ThreadInfo, Timestamp};
+use crate::{
+    Checkpoint, CheckpointKey, Error, ErrorKind, Kind, Reason, Result, ThreadInfo, Timestamp,
+};
 
 /// A thread, without its contents.
 #[derive(Debug, Serialize, ToSchema)]
@@ -69,6 +71,21 @@ pub struct CheckpointSummary {
     pub metrics: BTreeMap<String, f64>,
 }
 
+/// Threads by their last activity, and apart from them the damage, so that it hides none of the others.
+pub fn newest_threads(
+    threads: impl Iterator<Item = Result<ThreadInfo>>,
+) -> Result<(Vec<ThreadInfo>, Vec<Error>)> {
+    let (mut sound, mut damage) = (Vec::new(), Vec::new());
+    for thread in threads {
+        match thread {
+            Err(error) if error.kind() == ErrorKind::Damaged => damage.push(error),
+            thread => sound.push(thread?),
+        }
+    }
+    sound.sort_by_key(|thread| std::cmp::Reverse(thread.updated_at));
+    Ok((sound, damage))
+}
+
 impl From<&ThreadInfo> for ThreadSummary {
     fn from(info: &ThreadInfo) -> Self {
         Self {
@@ -112,7 +129,7 @@ impl CheckpointSummary {
     }
 
     /// The summary of a checkpoint, as its thread now stands.
-    pub fn of(checkpoint: &Checkpoint) -> crate::Result<Self> {
+    pub fn of(checkpoint: &Checkpoint) -> Result<Self> {
         Ok(Self::new(checkpoint, &checkpoint.thread().info()?))
     }
 }

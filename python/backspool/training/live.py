@@ -77,12 +77,14 @@ class Matcher:
             if torch and isinstance(live, torch.optim.Optimizer):
                 _check_optimizer(live, saved, path)
             return _then(live, live.load_state_dict)
+        if not isinstance(saved, dict):
+            raise InvalidError(f"{path} is a module, and the checkpoint has none there")
         state = live.state_dict()
         for prefix, module in live.named_modules(remove_duplicate=False):
             # One with a loader of its own may resize its buffers, as quantisation's observers do.
             if type(module)._load_from_state_dict is not torch.nn.Module._load_from_state_dict:
                 buffers = module.named_buffers(prefix, recurse=False)
-                state.update({name: None for name, _ in buffers if name in state})
+                state.update({name: None for name, _ in buffers if name in state and name in saved})
         fill = self.match(state, saved, path)
         return _then(live, lambda loaded: live.load_state_dict(fill(loaded)))
 

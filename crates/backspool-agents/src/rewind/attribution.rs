@@ -28,6 +28,13 @@ pub struct Found {
     pub after: usize,
 }
 
+impl Found {
+    /// Whether it is beyond doubt the conversation's, and is not of a folder.
+    pub fn is_surely_a_file(&self) -> bool {
+        self.doubt.is_none() && !self.change.is_of_a_folder()
+    }
+}
+
 #[derive(Default)]
 struct Findings {
     changes: Vec<Found>,

@@ -117,8 +117,7 @@ impl History {
         for found in attribution::changes(&self.marks[first.index..])? {
             let turn =
                 prompts.partition_point(|prompt| prompt.index <= first.index + found.after) - 1;
-            let is_folder = found.change.is_of_a_folder();
-            files[turn].extend((!is_folder && found.doubt.is_none()).then_some(found.change.path));
+            files[turn].extend(found.is_surely_a_file().then_some(found.change.path));
         }
         Ok(files)
     }

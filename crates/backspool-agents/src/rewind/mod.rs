@@ -4,12 +4,14 @@ mod attribution;
 mod chat;
 mod history;
 mod neighbours;
+mod turns;
 
 use backspool::Result;
 use backspool::folder::{Obstacle, RestoreOptions, Restored};
 
 pub use self::chat::Resumable;
 pub use self::history::{History, Prompt};
+pub use self::turns::Turn;
 
 /// What to rewind, and how.
 #[derive(Clone, Copy, Debug, Default)]

@@ -5,7 +5,8 @@ use backspool_agents::{History, Session};
 use crate::failure::Outcome;
 use crate::invocation::Invocation;
 use crate::output::Output;
-use crate::{render, transcript};
+use crate::render;
+use backspool::plain_text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,7 +40,7 @@ impl Args {
             render::log_line(
                 out,
                 &CheckpointSummary::new(&checkpoint, &info),
-                &transcript::gist(info.kind, &checkpoint)?,
+                &plain_text::gist(info.kind, &checkpoint)?,
             )?;
         }
         Ok(())

@@ -76,7 +76,7 @@ pub enum Command {
     Gc,
     /// Check every byte of the store
     Verify,
-    /// Serve the HTTP API
+    /// Serve the workbench and the HTTP API
     Serve(serve::Args),
     /// Print the owner's token, or manage users' tokens
     Token(token::Args),

@@ -4,9 +4,10 @@ use serde_json::json;
 
 use crate::ask::{can_ask, choose};
 use crate::failure::{Failure, Outcome};
+use crate::files;
 use crate::invocation::Invocation;
 use crate::output::{BOLD, Output, YELLOW, count, local_time, one_line, warn};
-use crate::{files, transcript};
+use backspool::plain_text;
 
 /// How many prompts the picker offers, and how many of the files of each it names.
 const OFFERED: usize = 100;
@@ -95,7 +96,7 @@ impl Args {
             .then(|| format!("cd {} && ", shell_word(&folder.root().to_string_lossy())));
         let elsewhere = one_line(&elsewhere.unwrap_or_default()).into_owned();
         let verb = if self.dry_run { "Would rewind" } else { "Rewound" };
-        writeln!(out, "{verb} to just before: {}", one_line(&transcript::brief(&prompt.text()?)))?;
+        writeln!(out, "{verb} to just before: {}", one_line(&plain_text::brief(&prompt.text()?)))?;
         files::print_changes(out, &files.changes, self.dry_run)?;
         for conflict in &files.conflicts {
             writeln!(
@@ -141,7 +142,7 @@ fn pick(history: &History) -> Outcome<&Prompt> {
         };
         let (id, time) =
             (prompt.checkpoint.id().short(), local_time(prompt.checkpoint.created_at()));
-        Ok(format!("{id}  {time}  {}  ({files})", one_line(&transcript::brief(&prompt.text()?))))
+        Ok(format!("{id}  {time}  {}  ({files})", one_line(&plain_text::brief(&prompt.text()?))))
     };
     let changed = history.changed_files(OFFERED)?.into_iter().rev().map(Vec::from_iter);
     let lines =

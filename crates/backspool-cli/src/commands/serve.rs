@@ -1,7 +1,7 @@
 use std::io::IsTerminal;
 
 use backspool::tokens::Tokens;
-use backspool_server::{Config, Origin, Server};
+use backspool_server::{Config, Model, Origin, Server};
 use serde_json::json;
 
 use crate::failure::{Failure, Outcome};
@@ -22,10 +22,25 @@ pub struct Args {
     /// Answer to this host name too, as behind a proxy (repeatable)
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+    /// An OpenAI-compatible endpoint that replies in the workbench. Its key is BACKSPOOL_MODEL_KEY
+    #[arg(
+        long,
+        value_name = "URL",
+        env = "BACKSPOOL_MODEL_URL",
+        requires = "model",
+        hide_env_values = true
+    )]
+    model_url: Option<String>,
+    /// The model to ask for there
+    #[arg(long, value_name = "NAME", env = "BACKSPOOL_MODEL", requires = "model_url")]
+    model: Option<String>,
 }
 
 impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
+        let key = std::env::var("BACKSPOOL_MODEL_KEY").ok().filter(|key| !key.is_empty());
+        let model = self.model_url.zip(self.model).map(|(url, name)| Model::new(&url, &name, key));
+        let model = model.transpose().map_err(Failure::usage)?;
         let store = backspool::Store::open(cli.location()?)?;
         let token = Tokens::of(&store).owner()?;
         let bound = match self.listen.trim_start_matches(':').parse::<u16>() {
@@ -70,6 +85,8 @@ impl Args {
             guest: self.guest,
             allowed_origins: self.allow_origin,
             allowed_hosts: self.allow_host,
+            model,
+            program: Some(cli.program(true)),
         };
         Ok(server.run(store, config)?)
     }

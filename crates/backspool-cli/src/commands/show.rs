@@ -6,10 +6,11 @@ use backspool::summary::CheckpointSummary;
 use backspool::{Kind, Members, Selector};
 
 use crate::failure::{Failure, Outcome};
+use crate::files;
 use crate::invocation::Invocation;
 use crate::output::{Output, safe};
 use crate::render;
-use crate::{files, transcript};
+use backspool::plain_text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -75,10 +76,10 @@ pub fn print(out: &mut Output, contents: &Contents) -> Outcome {
     match contents {
         Contents::Text(text) => out.content(text.as_bytes()),
         Contents::Messages(messages) => {
-            messages.iter().try_for_each(|one| writeln!(out, "{}", safe(&transcript::message(one))))
+            messages.iter().try_for_each(|one| writeln!(out, "{}", safe(&plain_text::message(one))))
         }
         Contents::Todos(todos) => {
-            todos.iter().try_for_each(|one| writeln!(out, "{}", safe(&transcript::todo(one))))
+            todos.iter().try_for_each(|one| writeln!(out, "{}", safe(&plain_text::todo(one))))
         }
         Contents::Object(json) => {
             let members = json.decode::<Members>().unwrap_or_default();

@@ -1,4 +1,4 @@
-use backspool::summary::ThreadSummary;
+use backspool::summary::{ThreadSummary, newest_threads};
 use backspool::{ErrorKind, ThreadInfo};
 
 use crate::failure::Outcome;
@@ -8,11 +8,11 @@ use crate::output::{BOLD, Output, local_time, one_line, warn};
 /// Lists every user's threads, or those of `--user`.
 pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
     let store = cli.open_or_create()?;
-    let mut threads: Vec<_> = match cli.user {
-        Some(_) => cli.owner_in(&store)?.threads().filter_map(readable).collect::<Outcome<_>>()?,
-        None => store.threads().filter_map(readable).collect::<Outcome<_>>()?,
+    let (threads, damage) = match cli.user {
+        Some(_) => newest_threads(cli.owner_in(&store)?.threads())?,
+        None => newest_threads(store.threads())?,
     };
-    threads.sort_by_key(|info| std::cmp::Reverse(info.updated_at));
+    damage.iter().for_each(|damage| warn(&damage.to_string()));
     if out.json {
         return out.json(&threads.iter().map(ThreadSummary::from).collect::<Vec<_>>());
     }

@@ -1,8 +1,8 @@
 //! What an agent keeps beside its messages: todos, the document, and the model's context.
 
 use axum::response::Response;
-use backspool::conversation::{Compaction, Format, ModelContext, Todo, Transcript};
-use backspool::{Error, Json, JsonObject, Members};
+use backspool::conversation::{Conversation, Format, ModelContext, Todo, Transcript, slot};
+use backspool::{Checkpoint, Error, Json, JsonObject, Members};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -18,8 +18,7 @@ use crate::extract::{Body, Query};
 pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(get_todos, set_todos, edit_todos))
-        .routes(routes!(set_document))
-        .routes(routes!(compact))
+        .routes(routes!(get_document, set_document))
         .routes(routes!(model_context))
 }
 
@@ -73,6 +72,30 @@ struct Document {
     content: String,
 }
 
+/// Reads the document.
+#[utoipa::path(
+    get, path = "/v1/threads/{name}/document", tag = "conversations",
+    params(ThreadPath, UserQuery, At), responses((status = OK, body = Document))
+)]
+async fn get_document(target: Target, Query(At { at }): Query<At>) -> ApiResult<Response> {
+    target
+        .reply(move |thread| {
+            let thread = Conversation::new(thread).thread().clone();
+            // One that has only versions has an empty document, and one that is not there has none.
+            thread.info()?;
+            let chosen = at.map(|at| thread.get(&at)).transpose()?;
+            Ok(thread.read_head(|head| {
+                let content =
+                    chosen.as_ref().or(head).map(|shown| shown.slot(slot::DOCUMENT).text());
+                Ok((
+                    Document { content: content.transpose()?.unwrap_or_default() },
+                    head.map(Checkpoint::id),
+                ))
+            })?)
+        })
+        .await
+}
+
 /// Saves the document.
 #[utoipa::path(
     put, path = "/v1/threads/{name}/document", tag = "conversations",
@@ -83,27 +106,6 @@ async fn set_document(target: Target, body: Body) -> ApiResult<Response> {
         .write("document", body, |writer, body| {
             let content: String = unwrapped(body, &["content", "document"])?;
             writer.set_document(&content).map(|()| Document { content })
-        })
-        .await
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Compact {
-    summary: String,
-    /// How many of the last messages the model still gets. The default is none.
-    keep_last: Option<usize>,
-}
-
-/// Makes the model's context start again from a summary. The history stays whole.
-#[utoipa::path(
-    post, path = "/v1/threads/{name}/compact", tag = "conversations",
-    params(ThreadPath, UserQuery), request_body = Compact, responses((status = OK, body = Compaction))
-)]
-async fn compact(target: Target, body: Body) -> ApiResult<Response> {
-    target
-        .write("compaction", body, |writer, Compact { summary, keep_last }| {
-            writer.compact(summary, keep_last.unwrap_or(0))
         })
         .await
 }

@@ -22,6 +22,7 @@ pub fn routes() -> OpenApiRouter<App> {
     OpenApiRouter::new()
         .routes(routes!(list_messages, add_message))
         .routes(routes!(get_message, update_message))
+        .routes(routes!(branch))
         .routes(routes!(add_step))
         .routes(routes!(get_step, update_step))
 }
@@ -72,6 +73,26 @@ async fn list_messages(
 )]
 async fn add_message(target: Target, body: Body) -> ApiResult<Response> {
     target.write("message", body, |writer, message| writer.add_message(message)).await
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Branch {
+    /// The message's place in the conversation, from 0.
+    index: usize,
+    /// What it is to say.
+    content: String,
+}
+
+/// Rewords an earlier message, and goes on from there. What came after it stays in the history.
+#[utoipa::path(
+    post, path = "/v1/threads/{name}/branch", tag = "conversations",
+    params(ThreadPath, UserQuery), request_body = Branch, responses((status = OK, body = NewMessage))
+)]
+async fn branch(target: Target, body: Body) -> ApiResult<Response> {
+    target
+        .write("branch", body, |writer, Branch { index, content }| writer.branch(*index, content))
+        .await
 }
 
 /// Reads a message, with its steps.

@@ -3,8 +3,10 @@
 mod context;
 mod events;
 mod history;
+mod import;
 mod memory;
 mod messages;
+mod model;
 mod notes;
 mod openapi;
 mod service;
@@ -22,11 +24,14 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::error::{ApiError, ApiResult, blocking};
-use crate::{App, auth};
+use crate::{App, auth, workbench};
 
 pub fn all(app: &App) -> Router<App> {
-    let for_anyone =
-        OpenApiRouter::new().routes(routes!(service::health)).routes(routes!(service::sign_in));
+    let for_anyone = OpenApiRouter::new()
+        .routes(routes!(service::sign_in))
+        .route_layer(middleware::from_fn(workbench::as_page))
+        .routes(routes!(service::health))
+        .routes(routes!(workbench::asset));
     let for_guests = OpenApiRouter::new()
         .merge(context::routes())
         .merge(versions::routes())
@@ -38,12 +43,18 @@ pub fn all(app: &App) -> Router<App> {
         .merge(history::routes())
         .merge(messages::routes())
         .merge(memory::routes())
+        .merge(model::routes())
+        .routes(routes!(import::import))
         .routes(routes!(events::events))
         .routes(routes!(service::create_token))
         .routes(routes!(openapi::describe))
         .route_layer(middleware::from_fn_with_state(app.clone(), auth::require_token));
 
-    let (router, paths) = for_anyone.merge(for_guests).merge(for_users).split_for_parts();
+    let (router, paths) = for_anyone
+        .merge(for_guests)
+        .merge(for_users)
+        .merge(workbench::pages(app))
+        .split_for_parts();
     router
         .layer(Extension(Arc::new(openapi::complete(paths))))
         .fallback(async || ApiError::new(StatusCode::NOT_FOUND, "No such route: see /openapi.json"))

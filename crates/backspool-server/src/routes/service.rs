@@ -38,9 +38,10 @@ pub struct SignIn {
 /// Signs a browser in: sets a cookie, and redirects so that the token leaves the address bar.
 #[utoipa::path(get, path = "/", tag = "service", security(()), params(SignIn), responses((status = SEE_OTHER)))]
 pub async fn sign_in(State(app): State<App>, Query(query): Query<SignIn>) -> ApiResult<Response> {
-    let home = Redirect::to("/v1/threads");
+    let home = Redirect::to("/threads");
     let Some(token) = query.token else { return Ok(home.into_response()) };
-    auth::check(&app, &token).await?;
+    let token = token.trim();
+    auth::check(&app, token).await?;
     let cookie = format!("{}={token}; Path=/; HttpOnly; SameSite=Strict", auth::COOKIE);
     Ok(([(header::SET_COOKIE, cookie)], home).into_response())
 }

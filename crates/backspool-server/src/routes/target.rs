@@ -20,7 +20,7 @@ use crate::live::Live;
 const DEFAULT_PAGE: usize = 100;
 const MAX_PAGE: usize = 1000;
 
-/// The thread that a request names. Its writes honour the request's `If-Match`.
+/// The thread that a request names. Its writes honour the request's `If-Match`, or `If-None-Match: *`.
 pub struct Target {
     pub thread: Thread,
     pub live: Live,
@@ -119,6 +119,9 @@ impl FromRequestParts<App> for Target {
             let no_head =
                 |_| ApiError::new(StatusCode::PRECONDITION_FAILED, "If-Match names no head");
             thread = thread.if_head(Some(tag.parse().map_err(no_head)?));
+        }
+        if parts.headers.get(header::IF_NONE_MATCH).is_some_and(|tag| tag == "*") {
+            thread = thread.if_head(None);
         }
         Ok(Self {
             thread,

@@ -18,7 +18,10 @@ use crate::error::ApiResult;
 use crate::extract::Query;
 
 pub fn routes() -> OpenApiRouter<App> {
-    OpenApiRouter::new().routes(routes!(list_threads)).routes(routes!(get_thread, delete_thread))
+    OpenApiRouter::new()
+        .routes(routes!(list_threads))
+        .routes(routes!(get_thread, delete_thread))
+        .routes(routes!(thread_size))
 }
 
 /// Lists a user's threads by name.
@@ -66,6 +69,21 @@ async fn get_thread(target: Target, Query(At { at }): Query<At>) -> ApiResult<Re
         })?)
     };
     target.reply(read).await
+}
+
+#[derive(Serialize, ToSchema)]
+struct Size {
+    /// What it shares with another thread counts for both.
+    bytes: u64,
+}
+
+/// Measures what a thread's whole history takes in the store.
+#[utoipa::path(
+    get, path = "/v1/threads/{name}/size", tag = "threads",
+    params(ThreadPath, UserQuery), responses((status = OK, body = Size))
+)]
+async fn thread_size(target: Target) -> ApiResult<Response> {
+    target.reply(|thread| Ok((Size { bytes: thread.stored_size()? }, thread.info()?.head))).await
 }
 
 #[derive(Serialize, ToSchema)]

@@ -1,6 +1,7 @@
 //! Work on the whole store: freeing what nothing holds, and checking what something does.
 
 mod collect;
+mod footprint;
 mod repack;
 mod trace;
 mod verify;

@@ -1,7 +1,7 @@
 //! Follows references from checkpoints to everything that they hold, visiting each thing once.
 //! A collector wants the set that it visits; verification wants its verdicts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::Range;
 
 use rangemap::{RangeMap, RangeSet};
@@ -51,6 +51,8 @@ struct Segment {
     /// The references of the items that have not been visited.
     references: BTreeMap<u64, Vec<Reference>>,
     visited: RangeSet<u64>,
+    /// Each block that has been scanned: the positions from its first to its last, and its size.
+    blocks: Vec<(Range<u64>, u64)>,
     /// For each damaged position, an index into `errors`.
     damaged: RangeMap<u64, usize>,
     errors: Vec<Error>,
@@ -67,6 +69,25 @@ impl<'a> Tracer<'a> {
         self.nodes.contains_key(&id)
             || self.contents.contains_key(&id)
             || self.sound_in_tables.contains_key(&id)
+    }
+
+    /// Every chunk that was visited, in order.
+    pub fn chunks(&self) -> Vec<ChunkId> {
+        let all = self.nodes.keys().chain(self.contents.keys()).chain(self.sound_in_tables.keys());
+        all.copied().collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    /// The stored size of the blocks that were visited.
+    pub fn block_bytes(&self) -> u64 {
+        let visited = |segment: &Segment| -> u64 {
+            segment
+                .blocks
+                .iter()
+                .filter(|(span, _)| segment.visited.overlaps(span))
+                .map(|(_, size)| size)
+                .sum()
+        };
+        self.segments.values().map(visited).sum()
     }
 
     pub fn visited_item(&self, segment: SegmentId, position: u64) -> bool {
@@ -196,8 +217,12 @@ impl<'a> Tracer<'a> {
             return Ok(());
         }
         for row in partition.catalog().walk(keys::blocks(partition.scope, id, scanned..u64::MAX)) {
-            let Ok(block) = row?.decode::<Block>() else { continue };
+            let row = row?;
+            let Ok(block) = row.decode::<Block>() else { continue };
             let positions = block.positions.clone();
+            let span =
+                positions.first().zip(positions.last()).map(|(first, last)| first.start..last.end);
+            segment.blocks.extend(span.map(|span| (span, row.value.len() as u64)));
             if block.has_references || depth == Depth::Bytes {
                 let Ok(items) = block.items() else { continue };
                 for (position, item) in items.into_iter().filter(|(at, _)| *at >= scanned) {

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::slot::{MESSAGES, STEPS, TODOS};
-use super::transcript::{backwards, id_of, index_of};
+use super::slot::{CHAT_MESSAGES, COMPACTION, MESSAGES, STEPS, TODOS};
+use super::transcript::{added_at, backwards, id_of, index_of};
 use super::{Message, NewMessage, Part, Status, Step, Todo, Transcript};
 use crate::{Draft, Error, Item, Json, Members, Result, Timestamp, Value, json, limits};
 
@@ -97,6 +97,28 @@ impl<'w, 'd> Writer<'w, 'd> {
     ) -> Result<()> {
         let key = added_at.map(|steps| steps.to_string()).unwrap_or_default();
         self.draft.append(MESSAGES, [Item::keyed(key.as_bytes(), &json::write(members)?)])
+    }
+
+    /// Gives the message at `index` other words, and takes away all that came after it. The document
+    /// and the todos stay as they are.
+    pub fn branch(&mut self, index: usize, text: &str) -> Result<Message> {
+        let before = self.existing()?;
+        let old = before.messages.get(index)?;
+        let old = old
+            .ok_or_else(|| Error::not_found(format!("the conversation has no message {index}")))?;
+        self.draft.remove(MESSAGES, index..)?;
+        self.draft.remove(STEPS, added_at(&old).unwrap_or(usize::MAX).min(before.steps.len())..)?;
+        if before.compaction()?.is_some_and(|compaction| index < compaction.messages) {
+            self.draft.clear(COMPACTION)?;
+        }
+        let message =
+            self.add_message(&NewMessage::new(&Message::from_item(&old)?.role(), text))?;
+        // An application's own list for its model would contradict the messages.
+        if self.draft.len(CHAT_MESSAGES) > 0 {
+            let messages = self.draft.value(MESSAGES)?;
+            self.draft.share(CHAT_MESSAGES, &messages)?;
+        }
+        Ok(message)
     }
 
     /// Replaces some members of a message, such as `status` or `content`.

@@ -62,10 +62,36 @@ impl Listing {
                 self.items.read(ends[0].0..ends[1].0)?
             }
         };
-        let listed = |item: &Item| {
-            Ok(Listed { path: RelativePath::from_key(item.key()), entry: Entry::from_item(item)? })
-        };
-        items.iter().map(listed).collect()
+        items.iter().map(Listed::from_item).collect()
+    }
+
+    /// Up to `most` of what is directly in the folder `path`, starting past `after`. What is deeper
+    /// is skipped, not read.
+    pub fn children(
+        &self,
+        path: &RelativePath,
+        after: Option<&RelativePath>,
+        most: usize,
+    ) -> Result<Vec<Listed>> {
+        let mut from = after.map_or_else(|| [path.key(), &[0]].concat(), RelativePath::end_key);
+        let mut children: Vec<Listed> = Vec::new();
+        while children.len() < most {
+            let start = self.items.locate(&[&from])?[0].0;
+            let page = self
+                .items
+                .read(start..start + 64)?
+                .iter()
+                .map(Listed::from_item)
+                .collect::<Result<Vec<_>>>()?;
+            children.extend(page.iter().filter(|listed| listed.path.split().0 == *path).cloned());
+            let last = page
+                .last()
+                .and_then(|last| last.path.ancestors().find(|above| above.split().0 == *path));
+            let Some(last) = last else { break };
+            from = last.end_key();
+        }
+        children.truncate(most);
+        Ok(children)
     }
 
     /// What was added, changed or deleted between this listing and `newer`, in order of path.
@@ -127,6 +153,12 @@ impl Listing {
         }
         let changes = sides.into_iter().filter(|(_, [old, new])| old != new);
         Ok(changes.map(|(path, [old, new])| FileChange { path, old, new }).collect())
+    }
+}
+
+impl Listed {
+    fn from_item(item: &Item) -> Result<Self> {
+        Ok(Self { path: RelativePath::from_key(item.key()), entry: Entry::from_item(item)? })
     }
 }
 

@@ -132,6 +132,17 @@ pub(crate) fn unescape(text: &str) -> Option<PathBuf> {
     }
 }
 
+/// Reads what `Display` writes.
+impl std::str::FromStr for RelativePath {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Self::new(
+            unescape(text).ok_or_else(|| Error::invalid(format!("{text:?} has a bad escape")))?,
+        )
+    }
+}
+
 impl Display for RelativePath {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.pad(&escape(&self.to_path_buf()))

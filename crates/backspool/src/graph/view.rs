@@ -18,22 +18,36 @@ const SNAPSHOT: i8 = 7;
 /// Each channel of the user's, as items of JSON: a list's own, or else one. A delta channel is shown
 /// as its last snapshot followed by what was written since, since only the graph has its reducer.
 pub fn channels(checkpoint: &Checkpoint) -> Result<BTreeMap<String, Vec<Item>>> {
+    Ok(channel_ends(checkpoint, usize::MAX)?
+        .into_iter()
+        .map(|(name, (_, items))| (name, items))
+        .collect())
+}
+
+/// [`channels`], but only the last `most` items of each, with how many come before those.
+pub fn channel_ends(
+    checkpoint: &Checkpoint,
+    most: usize,
+) -> Result<BTreeMap<String, (usize, Vec<Item>)>> {
     let graph = GraphCheckpoint::of(checkpoint)?;
     let (mut channels, mut deltas) = (BTreeMap::new(), Vec::new());
     let is_routing = |name: &str| name.starts_with("branch:to:") || name.starts_with("join:");
     for (name, place) in graph.envelope.channels.iter().filter(|(name, _)| !is_routing(name)) {
-        let values = match (&place.form, graph.value(name)?) {
-            (Form::Transcript { .. }, _) => checkpoint
-                .slot(&slot_for(name))
-                .read(..)?
-                .iter()
-                .map(|item| readable(&without_id(item)))
-                .collect(),
-            (_, Some(Held::Value(payload))) => spread(&payload),
-            _ => {
-                deltas.extend(place.is_delta.then(|| name.clone()));
-                continue;
-            }
+        let slot = checkpoint.slot(&slot_for(name));
+        let skipped = slot.len().saturating_sub(most);
+        let values = match &place.form {
+            Form::Transcript { .. } => (
+                skipped,
+                slot.read(skipped..)?.iter().map(|item| readable(&without_id(item))).collect(),
+            ),
+            Form::List => (skipped, spread(&Payload::List(slot.read(skipped..)?))),
+            _ => match graph.value(name)? {
+                Some(Held::Value(payload)) => (0, spread(&payload)),
+                _ => {
+                    deltas.extend(place.is_delta.then(|| name.clone()));
+                    continue;
+                }
+            },
         };
         channels.insert(name.clone(), values);
     }
@@ -43,10 +57,13 @@ pub fn channels(checkpoint: &Checkpoint) -> Result<BTreeMap<String, Vec<Item>>> 
             .into_iter()
             .filter_map(|seed| if let Held::Value(seed) = seed { Some(seed) } else { None });
         let payloads = seed.chain(history.writes.into_iter().map(|write| write.value));
-        channels.insert(name, payloads.flat_map(|payload| spread(&payload)).collect());
+        channels.insert(name, (0, payloads.flat_map(|payload| spread(&payload)).collect()));
     }
-    let items = |values: Vec<Value>| values.iter().map(|value| value.to_string().into()).collect();
-    Ok(channels.into_iter().map(|(name, values)| (name, items(values))).collect())
+    let end = |(skipped, values): (usize, Vec<Value>)| {
+        let more = values.len().saturating_sub(most);
+        (skipped + more, values[more..].iter().map(|value| value.to_string().into()).collect())
+    };
+    Ok(channels.into_iter().map(|(name, values)| (name, end(values))).collect())
 }
 
 /// The last item of the channel `messages`, if that is a plain list.

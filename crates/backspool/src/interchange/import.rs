@@ -1,5 +1,5 @@
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -91,17 +91,22 @@ impl Importer {
     /// read goes in the report, and the rest is kept.
     pub fn import(&mut self, path: &Path) -> Result<()> {
         let name = path.display().to_string();
-        let opened = File::open(path)
-            .map(BufReader::new)
-            .and_then(|mut file| Ok((file.fill_buf()?.starts_with(b"PK"), file)));
-        match opened {
-            Ok((true, file)) => self.import_zip(&name, file),
-            Ok((false, file)) => self.import_json(&name, file),
+        match File::open(path) {
+            Ok(file) => self.import_from(&name, BufReader::new(file)),
             Err(error) => self.skip(name, &error),
         }
     }
 
-    fn import_zip(&mut self, name: &str, file: BufReader<File>) -> Result<()> {
+    /// [`import`](Self::import), for a file that is open already.
+    pub fn import_from(&mut self, name: &str, mut file: impl BufRead + Seek) -> Result<()> {
+        match file.fill_buf().map(|start| start.starts_with(b"PK")) {
+            Ok(true) => self.import_zip(name, file),
+            Ok(false) => self.import_json(name, file),
+            Err(error) => self.skip(name.to_owned(), &error),
+        }
+    }
+
+    fn import_zip(&mut self, name: &str, file: impl Read + Seek) -> Result<()> {
         let mut archive = match zip::ZipArchive::new(file) {
             Ok(archive) => archive,
             Err(error) => return self.skip(name.to_owned(), &error),

@@ -1,7 +1,7 @@
-//! Messages, steps and todos in words. What comes back is still to be made safe for a terminal.
+//! Messages, steps and todos in words. What comes back is still to be made safe for where it is shown.
 
-use backspool::conversation::{Message, Part, PartKind, Status, Step, Todo, TodoStatus, slot};
-use backspool::{Checkpoint, Json, Kind, Members, Sequence};
+use crate::conversation::{Message, Part, PartKind, Status, Step, Todo, TodoStatus, slot};
+use crate::{Checkpoint, Json, Kind, Members, Sequence};
 
 /// The characters shown of a tool's input or result, and in a line of `log`.
 const BRIEF: usize = 100;
@@ -21,6 +21,7 @@ pub fn describe(json: &str) -> Option<String> {
     }
 }
 
+/// Its role, and all that it says and does.
 pub fn message(message: &Message) -> String {
     let own = Message::from(message.members.clone()).parts();
     let said = match (message.role(), own.iter().map(part).collect::<Vec<_>>().join("\n")) {
@@ -64,6 +65,7 @@ fn part(part: &Part) -> String {
     }
 }
 
+/// One line, with a mark for its status.
 pub fn todo(todo: &Todo) -> String {
     let mark = match todo.status {
         TodoStatus::Pending => ' ',
@@ -75,12 +77,14 @@ pub fn todo(todo: &Todo) -> String {
 }
 
 /// What a checkpoint added, for its line in `log`.
-pub fn gist(kind: Kind, checkpoint: &Checkpoint) -> backspool::Result<String> {
+pub fn gist(kind: Kind, checkpoint: &Checkpoint) -> crate::Result<String> {
     let last_of = |slot: Sequence| slot.get(slot.len().saturating_sub(1));
     let last = match (kind, checkpoint.reason().label()) {
-        (Kind::Conversation, "message" | "prompt") => last_of(checkpoint.slot(slot::MESSAGES))?,
+        (Kind::Conversation, "message" | "prompt" | "branch") => {
+            last_of(checkpoint.slot(slot::MESSAGES))?
+        }
         (Kind::Conversation, "step" | "reply") => last_of(checkpoint.slot(slot::STEPS))?,
-        (Kind::Graph, _) => backspool::graph::view::last_message(checkpoint)?,
+        (Kind::Graph, _) => crate::graph::view::last_message(checkpoint)?,
         _ => None,
     };
     Ok(last
@@ -89,6 +93,7 @@ pub fn gist(kind: Kind, checkpoint: &Checkpoint) -> backspool::Result<String> {
         .unwrap_or_default())
 }
 
+/// The start of a text, on one line.
 pub fn brief(text: &str) -> String {
     let mut characters =
         text.split_whitespace().flat_map(|word| " ".chars().chain(word.chars())).skip(1);
