@@ -9,6 +9,7 @@ from typing import Any
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from backspool.errors import InvalidError, NotFoundError
+from backspool.store import Store
 from backspool.training import Run
 
 _MAGIC = b'{"backspool":'
@@ -28,9 +29,11 @@ class BackspoolCheckpointIO(TorchCheckpointIO):
         allow_pickle: bool = False,
     ) -> None:
         super().__init__()
-        folder = ".backspool" if location is None else os.path.abspath(os.path.expanduser(location))
-        self._home, self._allow_pickle = {"store": folder, "run": name}, allow_pickle
-        self._runs: dict[tuple[Path, str], Run] = {}
+        # The files name it without any password.
+        self._store = None if location is None else Store(location)
+        self._home = {"store": self._store.location if self._store else ".backspool", "run": name}
+        self._allow_pickle = allow_pickle
+        self._runs: dict[tuple[Store | Path, str], Run] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_runs": {}}
@@ -66,7 +69,15 @@ class BackspoolCheckpointIO(TorchCheckpointIO):
         self._forget(Path(path), pointer)
 
     def _run(self, path: Path, pointer: dict[str, str]) -> Run:
-        key = ((path.resolve().parent / pointer["store"]).resolve(), pointer["run"])
+        store: Store | Path
+        if self._store and self._store.location == pointer["store"]:
+            store = self._store
+        elif "://" in pointer["store"]:
+            # A file must not make this connect anywhere, with the user's password.
+            raise InvalidError(f"{path} is in {pointer['store']}: pass that as the location")
+        else:
+            store = (path.resolve().parent / pointer["store"]).resolve()
+        key = (store, pointer["run"])
         if key not in self._runs:
             self._runs[key] = Run(*key, restart=True, allow_pickle=self._allow_pickle)
         return self._runs[key]

@@ -47,7 +47,8 @@ class Store:
 
     @property
     def location(self) -> str:
-        return os.fspath(self._native.location)
+        """Its folder, or its URL without the password."""
+        return self._native.location
 
     def thread(self, name: str) -> Thread:
         """A thread of plain state."""
@@ -83,11 +84,12 @@ class Store:
 
 
 Location = Store | str | os.PathLike[str] | None
-"""A store, or its folder. `None` is `BACKSPOOL_STORE`, or else the user's data folder."""
+"""A store, its folder or its URL. `None` is `BACKSPOOL_STORE`, or else in the data folder."""
 
 
 def open(location: Location = None, *, user: str | None = None) -> Store:
     """Opens a store, creating it if need be. The default user is `local`."""
     if isinstance(location, Store):
-        return location if user is None else Store(location.location, user=user)
+        whole, _ = location._native.__getnewargs__()
+        return location if user is None else Store(whole, user=user)
     return Store(location, user="local" if user is None else user)

@@ -34,10 +34,11 @@ def put(saver, values, parent=None, metadata=None, version=1):
     return saver.put(parent or on("t", checkpoint_ns=""), checkpoint, metadata or {}, versions)
 
 
-def test_every_conformance_test_passes(saver):
+@pytest.mark.parametrize("catalog", ["sqlite", "postgres"])
+def test_every_conformance_test_passes(backspool, postgres, catalog):
     @checkpointer_test(name="Backspool")
     async def factory():
-        yield saver
+        yield BackspoolSaver(backspool.store if catalog == "sqlite" else postgres.new_store())
 
     results = asyncio.run(validate(factory)).results.values()
     assert [failure for result in results for failure in result.failures] == []

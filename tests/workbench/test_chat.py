@@ -42,7 +42,10 @@ def test_a_reply_streams_in_goes_into_the_document_and_can_be_branched_from(work
         ["Write about coffee", "Coffee is bitter."]
     )
     assert len(model.requests[1]["messages"]) == 2
+    Agent(bench.api)("PUT", "/document", {"content": "Written since"})
     press(page, "Undo")
+    expect(page.locator("#undo")).to_be_visible()
+    expect(page.get_by_label("Document", exact=True)).to_have_value("Written since")
     expect(page.locator(".message .prose")).to_have_text(["Write about tea", "Tea is hot."])
 
     model.say("They spoke of tea.", model.END)
@@ -82,6 +85,18 @@ def test_a_failed_or_stopped_reply_leaves_a_usable_conversation(workbench, model
     assert asked == ["user", "assistant", "user", "assistant", "user"]
     assert model.requests[-1]["key"] == "Bearer sesame"
     assert "sesame" not in backspool("-t", "c", "show")
+
+
+def test_a_reply_that_nobody_is_writing_blocks_nothing(workbench, model):
+    bench = workbench(*model.options)
+    agent = Agent(bench.api)
+    agent.step(agent.say("assistant"), text("Cut off"), status="active", model="tiny")
+    page = bench.open("c")
+    model.say("Yes.", model.END)
+    ask(page, "Still\n  there? a*b*c")
+    expect(page.locator(".message .prose").last).to_have_text("Yes.")
+    assert page.locator(".asked .prose").inner_text() == "Still\n  there? a*b*c"
+    expect(page.locator("[data-streaming]")).to_have_count(0)
 
 
 def test_a_server_that_stops_ends_its_replies(backspool, model):
@@ -149,8 +164,12 @@ def test_steps_unfold_and_todos_are_as_they_were(workbench):
 def test_a_long_chat_is_paged(workbench):
     bench = workbench()
     save(bench.api, said(*(f"Number {number}." for number in range(120))))
+    agent = Agent(bench.api)
+    agent.say("assistant", steps=[{"status": "completed"}] * 100)
     page = bench.open("c")
+    follow(page, "Show all 100 steps")
+    expect(page.locator(".step")).to_have_count(100)
     expect(page.get_by_text("Number 119.")).to_be_in_viewport()
-    follow(page, "70 earlier messages")
-    follow(page, "20 earlier messages")
-    expect(page.locator(".message")).to_have_count(20)
+    follow(page, "71 earlier messages")
+    follow(page, "21 earlier messages")
+    expect(page.locator(".message")).to_have_count(21)

@@ -105,6 +105,39 @@ def test_two_tabs_follow_each_other_and_never_overwrite_silently(workbench):
         press(second, choice)
         for tab in (first, second):
             expect(editor(tab)).to_have_value(f"{kept} {choice}")
+    press(second, "Undo")
+    expect(editor(first)).to_have_value("Mine Take theirs")
+
+
+def test_undo_never_takes_later_work_with_it(workbench):
+    bench = workbench()
+    create(bench.api, "Old")
+    save(bench.api, said("Hello"), "New")
+    page = bench.open("c")
+    press(card(page, 1), "Restore")
+    expect(editor(page)).to_have_value("Old")
+    Agent(bench.api)("PUT", "/document", {"content": "Later"})
+    press(page, "Undo")
+    expect(page.locator("#notices")).to_contain_text("other work since")
+    expect(editor(page)).to_have_value("Later")
+
+
+def test_the_drafts_of_two_closed_tabs_both_come_back(workbench):
+    bench = workbench()
+    save(bench.api, said("Hello"), "Before")
+    tabs = [bench.open("c"), bench.open("c")]
+    for number, tab in enumerate(tabs):
+        expect(editor(tab)).to_have_value("Before")
+        tab.route("**/document*", lambda route: route.abort())
+        editor(tab).fill(f"Draft {number}")
+    tabs[0].get_by_label("Message", exact=True).fill("Not sent")
+    for tab in tabs:
+        tab.close()
+    page = bench.open("c", tab="preview")
+    expect(page.locator("#conflict")).to_be_visible()
+    texts = {page.locator("#theirs").text_content(), page.locator("#text").input_value()}
+    assert texts == {"Draft 0", "Draft 1"}
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Not sent")
 
 
 def test_text_typed_while_the_server_is_down_outlives_its_tab(workbench, backspool):

@@ -23,8 +23,8 @@ const PATIENCE: Duration = Duration::from_secs(2);
 pub struct Hook<'a> {
     /// Whose hook it is.
     pub client: Client,
-    /// The store's folder.
-    pub store: &'a Path,
+    /// Where the store is.
+    pub store: &'a backspool::Location,
     /// The owner of the threads.
     pub user: &'a str,
     /// How the agent's shell calls `backspool` on that store.
@@ -66,8 +66,10 @@ impl Hook<'_> {
 
     fn handle(&self, event: &Event, fingerprint: u64, words: &mut Words) -> Result<()> {
         let options = Options { busy_timeout: PATIENCE, short_lived: true, ..Options::default() };
-        let folder =
-            Folder::new(&Store::open_with(self.store, &options)?.owner(self.user)?, &event.root)?;
+        let folder = Folder::new(
+            &Store::open_with(self.store.unredacted(), &options)?.owner(self.user)?,
+            &event.root,
+        )?;
         if has_opted_out(folder.root()) {
             return Ok(());
         }

@@ -1,10 +1,9 @@
 //! The options that every command takes, and the store and thread that they name.
 
-use std::path::PathBuf;
-
 use backspool::folder::Folder;
 use backspool::{
-    Checkpoint, DEFAULT_OWNER, ErrorKind, Options, Owner, Selector, Store, Thread, shell_word,
+    Checkpoint, DEFAULT_OWNER, ErrorKind, Location, Options, Owner, Selector, Store, Thread,
+    shell_word,
 };
 use backspool_agents::Session;
 
@@ -19,8 +18,14 @@ const SUGGESTION_SEARCH: usize = 20_000;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Global options")]
 pub struct Invocation {
-    /// The store's folder [default: backspool in your data folder]
-    #[arg(long, global = true, env = "BACKSPOOL_STORE", value_name = "LOCATION")]
+    /// The store's folder, or a postgres:// URL [default: backspool in your data folder]
+    #[arg(
+        long,
+        global = true,
+        env = "BACKSPOOL_STORE",
+        value_name = "LOCATION",
+        hide_env_values = true
+    )]
     store: Option<std::ffi::OsString>,
     /// The thread to work on [default: that of this folder, or of the nearest above it]
     #[arg(short, long, global = true)]
@@ -34,31 +39,39 @@ pub struct Invocation {
 }
 
 impl Invocation {
-    pub fn location(&self) -> Outcome<PathBuf> {
-        let Some(given) = self.store.as_ref().filter(|given| !given.is_empty()) else {
-            return Ok(backspool::default_location()?);
-        };
-        if given.to_string_lossy().contains("://") {
-            return Err(Failure::usage("the store must be a folder, not a URL"));
+    pub fn location(&self) -> Outcome<Location> {
+        match self.store.as_ref().filter(|given| !given.is_empty()) {
+            Some(given) => {
+                Location::parse(given).map_err(|error| Failure::usage(error.to_string()))
+            }
+            None => Ok(Location::parse(backspool::default_location()?)?),
         }
-        Ok(std::path::absolute(given)?)
+    }
+
+    /// Whether `--store` was typed, rather than left to the environment or the default.
+    pub fn names_store(&self) -> bool {
+        self.store.is_some() && self.store != std::env::var_os("BACKSPOOL_STORE")
     }
 
     pub fn open_or_create(&self) -> Outcome<Store> {
         Ok(Store::open_with(
-            self.location()?,
+            self.location()?.unredacted(),
             &Options { short_lived: true, ..Options::default() },
         )?)
     }
 
     /// A mistyped location must not pass for an empty store that is in good order.
-    pub fn open(&self) -> Outcome<Store> {
+    pub fn existing(&self) -> Outcome<Location> {
         let location = self.location()?;
-        if !Store::exists(&location) {
-            let failure = Failure::new(format!("there is no store at {}", location.display()));
+        if !Store::exists(location.unredacted())? {
+            let failure = Failure::new(format!("there is no store at {location}"));
             return Err(failure.hint("check --store; `backspool save` in a project starts a store"));
         }
-        self.open_or_create()
+        Ok(location)
+    }
+
+    pub fn open(&self) -> Outcome<Store> {
+        self.existing().and_then(|_| self.open_or_create())
     }
 
     pub fn owner_in(&self, store: &Store) -> Outcome<Owner> {
@@ -147,12 +160,14 @@ impl Invocation {
             Some(_) if by_name => "backspool".into(),
             found => shell_word(&found.unwrap_or(own).to_string_lossy()),
         };
-        let store = self
-            .location()
-            .ok()
-            .filter(|_| self.store.as_ref().is_some_and(|given| !given.is_empty()));
+        // Without its password it would override a `BACKSPOOL_STORE` that has one.
+        let is_left_to_the_environment =
+            |store: &Location| store.has_password() && !self.names_store();
+        let is_given = self.store.as_ref().is_some_and(|given| !given.is_empty());
+        let store =
+            self.location().ok().filter(|store| is_given && !is_left_to_the_environment(store));
         store.into_iter().fold(program, |program, store| {
-            format!("{program} --store {}", shell_word(&store.to_string_lossy()))
+            format!("{program} --store {}", shell_word(&store.to_string()))
         })
     }
 
@@ -170,9 +185,8 @@ impl Invocation {
 
     /// Another command on the same store and thread, as the user would type it.
     pub fn command(&self, words: &str) -> String {
-        let from_option =
-            self.store.as_ref().filter(|_| self.store != std::env::var_os("BACKSPOOL_STORE"));
-        let store = from_option.map(|store| store.to_string_lossy().into_owned());
+        let store =
+            self.location().ok().filter(|_| self.names_store()).map(|store| store.to_string());
         let options = [("--store", &store), ("--user", &self.user), ("-t", &self.thread)];
         let given = options
             .iter()

@@ -23,6 +23,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(run::encode, module)?)?;
     module.add_class::<run::Run>()?;
     module.add_class::<run::Saved>()?;
+    module.add_class::<run::Shard>()?;
     module.add_class::<graph::Graph>()?;
     module.add_class::<graph::Entry>()?;
     module.add_class::<graph::Codec>()

@@ -37,6 +37,38 @@ pub fn encode<'py>(
     Ok(PyBytes::new(state.py(), &Encoder::new(special).whole(state)?))
 }
 
+#[pyclass(frozen, module = "backspool._native")]
+pub struct Shard(training::Shard);
+
+#[pymethods]
+impl Shard {
+    #[new]
+    fn new(py: Python<'_>, store: &Store, tensors: Vec<GivenTensor<'_>>) -> PyResult<Self> {
+        let buffers = Buffers::of(tensors.iter().map(|(.., parts)| parts))?;
+        let (owner, state) = (store.owner(py)?, state_of(py, tensors, &buffers)?);
+        blocking(py, || training::Shard::write(&owner, &state)).map(Self)
+    }
+
+    fn receipt(&self) -> &[u8] {
+        self.0.receipt()
+    }
+}
+
+fn state_of<'b>(
+    py: Python<'_>,
+    tensors: Vec<GivenTensor<'_>>,
+    buffers: &'b Buffers,
+) -> PyResult<State<'b>> {
+    let mut state = State::default();
+    for ((names, info, _), parts) in tensors.into_iter().zip(buffers.readable()) {
+        let info: TensorInfo = parse(&info).map_err(|error| raise(py, &error))?;
+        let mut tensor = Tensor { names, info, parts: parts.clone() };
+        tensor.info.genomes.is_some().then(|| tensor.set_genomes(parts));
+        state.tensors.push(tensor);
+    }
+    Ok(state)
+}
+
 impl Run {
     fn with<T: Send>(
         &self,
@@ -101,17 +133,12 @@ impl Run {
         step: u64,
         json: Vec<u8>,
         tensors: Vec<GivenTensor<'_>>,
-        metrics: BTreeMap<String, f64>,
+        metrics_and_shards: (BTreeMap<String, f64>, Vec<Vec<u8>>),
         wait: bool,
     ) -> PyResult<()> {
+        let (metrics, shards) = metrics_and_shards;
         let buffers = Buffers::of(tensors.iter().map(|(.., parts)| parts))?;
-        let mut state = State { json, metrics, ..State::default() };
-        for ((names, info, _), parts) in tensors.into_iter().zip(buffers.readable()) {
-            let info: TensorInfo = parse(&info).map_err(|error| raise(py, &error))?;
-            let mut tensor = Tensor { names, info, parts: parts.clone() };
-            tensor.info.genomes.is_some().then(|| tensor.set_genomes(parts));
-            state.tensors.push(tensor);
-        }
+        let state = State { json, metrics, shards, ..state_of(py, tensors, &buffers)? };
         self.with(py, |run| {
             if wait { run.save(step, &state) } else { run.save_in_background(step, &state) }
         })
@@ -163,6 +190,10 @@ impl Saved {
         blocking_json(py, || {
             Ok(self.0.tensors().map(|(name, info, _)| (name, info)).collect::<BTreeMap<_, _>>())
         })
+    }
+
+    fn id(&self) -> String {
+        self.0.checkpoint().id().to_string()
     }
 
     fn are_equal(&self, one: &str, other: &str) -> bool {

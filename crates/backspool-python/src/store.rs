@@ -1,8 +1,9 @@
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use backspool::summary::ThreadSummary;
-use backspool::{Owner, upkeep};
+use backspool::{Location, Owner, upkeep};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use serde_json::json;
@@ -12,8 +13,7 @@ use crate::host::{blocking, blocking_json, raise};
 /// One user's view of a store. It is opened again after being closed, and in a forked child.
 #[pyclass(frozen, module = "backspool._native")]
 pub struct Store {
-    #[pyo3(get)]
-    location: PathBuf,
+    location: Location,
     #[pyo3(get)]
     user: String,
     /// With the process that opened it. Locked only while Python's own lock is held.
@@ -25,7 +25,8 @@ impl Store {
         if let Some((_, owner)) = &*self.own() {
             return Ok(owner.clone());
         }
-        let owner = blocking(py, || backspool::Store::open(&self.location)?.owner(&self.user))?;
+        let owner =
+            blocking(py, || backspool::Store::open(self.location.unredacted())?.owner(&self.user))?;
         let mut open = self.own();
         Ok(open.get_or_insert((std::process::id(), owner)).1.clone())
     }
@@ -52,18 +53,24 @@ impl Drop for Store {
 impl Store {
     #[new]
     fn new(py: Python<'_>, location: Option<PathBuf>, user: String) -> PyResult<Self> {
-        let location = location
-            .map_or_else(backspool::default_location, Ok)
-            .map_err(|error| raise(py, &error))?;
-        let mut store = Self { location, user, open: Mutex::default() };
-        // From here on, a change of folder does not move it.
-        store.location =
-            store.owner(py)?.store().folder().map_or(store.location.clone(), PathBuf::from);
-        Ok(store)
+        let location =
+            location.map_or_else(backspool::default_location, Ok).and_then(Location::parse);
+        let store = Self {
+            location: location.map_err(|error| raise(py, &error))?,
+            user,
+            open: Mutex::default(),
+        };
+        store.owner(py).map(|_| store)
     }
 
-    fn __getnewargs__(&self) -> (PathBuf, String) {
-        (self.location.clone(), self.user.clone())
+    fn __getnewargs__(&self) -> (OsString, String) {
+        (self.location.unredacted().into(), self.user.clone())
+    }
+
+    /// Without its password.
+    #[getter]
+    fn location(&self) -> String {
+        self.location.to_string()
     }
 
     fn close(&self, py: Python<'_>) {

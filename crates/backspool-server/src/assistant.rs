@@ -133,7 +133,10 @@ pub async fn summarise(model: &Model, transcript: Transcript) -> ApiResult<Strin
     let mut asked = blocking(move || Ok(transcript.context(Format::OpenAi)?.messages)).await?;
     asked.push(said("user", SUMMARISE));
     let failed = |cause: String| ApiError::new(StatusCode::BAD_GATEWAY, cause);
-    let deltas: Vec<Delta> = model.ask(&asked).try_collect().await.map_err(failed)?;
+    let advise = |cause| {
+        failed(format!("{cause} If the context is too long for it, write the summary yourself."))
+    };
+    let deltas: Vec<Delta> = model.ask(&asked).try_collect().await.map_err(advise)?;
     let texts =
         deltas.iter().flat_map(|delta| &delta.parts).filter(|part| part.kind == PartKind::Text);
     let summary: String = texts.filter_map(|part| part.content.as_deref()).collect();

@@ -48,7 +48,7 @@ impl From<backspool::Error> for ApiError {
             ErrorKind::Conflict => return Self::new(Status::CONFLICT, error.to_string()),
             ErrorKind::Stale => return Self::new(Status::PRECONDITION_FAILED, error.to_string()),
             ErrorKind::Busy | ErrorKind::Overtaken => {
-                (Status::SERVICE_UNAVAILABLE, "The store is locked; try again")
+                (Status::SERVICE_UNAVAILABLE, "The store is locked or out of reach; try again")
             }
             ErrorKind::Full => (Status::INSUFFICIENT_STORAGE, "The store's disk is full"),
             ErrorKind::Damaged => {

@@ -7,6 +7,7 @@ mod extract;
 mod guard;
 mod live;
 mod logging;
+mod metrics;
 mod model;
 mod routes;
 mod server;
@@ -46,15 +47,16 @@ struct App {
     store: Store,
     config: Arc<Config>,
     live: Live,
+    metrics: Arc<metrics::Metrics>,
 }
 
 fn router(store: Store, config: Config, live: Live) -> Router {
-    let app = App { store, config: Arc::new(config), live };
+    let app = App { store, config: Arc::new(config), live, metrics: Arc::default() };
     routes::all(&app)
         .layer(CatchPanicLayer::custom(|_| error::panicked()))
         .layer(guard::cors(&app.config))
         .layer(middleware::from_fn_with_state(app.clone(), guard::check))
         .layer(middleware::from_fn(extract::keep_connection_usable))
-        .layer(middleware::from_fn(logging::log_request))
+        .layer(middleware::from_fn_with_state(app.clone(), logging::log_request))
         .with_state(app)
 }

@@ -28,9 +28,29 @@ pub(crate) fn changed_under_us(found: u32) -> Error {
     )
 }
 
-pub(crate) fn upgrade(catalog: &(dyn Catalog + 'static)) -> Result<()> {
-    check_readable(catalog.format()?)?;
-    migrate(catalog, MIGRATIONS)
+/// Makes sure that the catalog has this program's format.
+pub(crate) fn prepare(catalog: &(dyn Catalog + 'static), may_migrate: bool) -> Result<()> {
+    let found = catalog.format()?;
+    check_readable(found)?;
+    bring_up(catalog, found, MIGRATIONS, may_migrate)
+}
+
+fn bring_up(
+    catalog: &(dyn Catalog + 'static),
+    found: u32,
+    migrations: &[Migration],
+    may_migrate: bool,
+) -> Result<()> {
+    match found as usize > migrations.len() {
+        true => Ok(()),
+        false if may_migrate => migrate(catalog, migrations),
+        false => Err(Error::new(
+            ErrorKind::Unsupported,
+            format!(
+                "the store has the older format {found}: stop the older workers, and run `backspool migrate`"
+            ),
+        )),
+    }
 }
 
 fn migrate(catalog: &(dyn Catalog + 'static), migrations: &[Migration]) -> Result<()> {
@@ -72,6 +92,9 @@ mod tests {
         store.settings().set("word", b"hi").unwrap();
         let state = || (store.catalog().format().unwrap(), store.settings().get("word").unwrap());
 
+        let refusal = bring_up(store.catalog(), 1, &[shout], false).unwrap_err();
+        assert!(refusal.to_string().contains("backspool migrate"));
+        assert_eq!(state(), (1, Some(b"hi".to_vec())));
         assert!(migrate(store.catalog(), &[shout, fail]).is_err());
         assert_eq!(state(), (2, Some(b"hi!".to_vec())));
         for _ in 0..2 {

@@ -29,6 +29,11 @@ pub fn damage_signal(scope: Scope) -> Key {
     Key::new(Table::Meta, &[b"d", &scope.0])
 }
 
+/// Stamped by each copy into the owner's data, so that no two add to a segment at once.
+pub fn copy_signal(scope: Scope) -> Key {
+    Key::new(Table::Meta, &[b"c", &scope.0])
+}
+
 pub fn upload(id: UploadId) -> Key {
     Key::new(Table::Meta, &[b"u", &id.0])
 }
@@ -93,6 +98,10 @@ pub fn block(scope: Scope, segment: SegmentId, last: u64) -> Key {
 
 pub fn blocks(scope: Scope, segment: SegmentId, lasts: std::ops::Range<u64>) -> KeyRange {
     between(block(scope, segment, lasts.start), block(scope, segment, lasts.end))
+}
+
+pub fn block_last(key: &Key) -> u64 {
+    u64::from_be_bytes(field(key, 16))
 }
 
 pub fn block_segment(key: &Key) -> SegmentId {

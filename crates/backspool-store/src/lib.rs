@@ -16,9 +16,11 @@
 //! # Ok(()) }
 //! ```
 
+mod blocking;
 pub mod catalog;
 mod checkpoint;
 mod chunk;
+mod copy;
 mod draft;
 mod durable;
 mod error;
@@ -26,11 +28,13 @@ pub mod format;
 mod id;
 mod keys;
 pub mod limits;
+mod location;
 mod maintenance;
 mod owner;
 pub mod packs;
 pub mod parallel;
 mod partition;
+mod postgres;
 pub mod process;
 mod recent;
 mod rows;
@@ -45,9 +49,11 @@ pub use jiff::{SignedDuration, Timestamp};
 
 pub use crate::checkpoint::{Checkpoint, Reason, Restoration, Version};
 pub use crate::chunk::{Blob, Destination, MAX_PIECE, Piece, Upload, large_buffer};
+pub use crate::copy::{Copied, Copier};
 pub use crate::draft::Draft;
 pub use crate::error::{Error, ErrorKind, Result};
 pub use crate::id::CheckpointId;
+pub use crate::location::Location;
 pub use crate::maintenance::{Collection, Damage, Verification};
 pub use crate::owner::{DEFAULT_OWNER, Owner};
 pub use crate::sequence::{Change, Item, Reference, Sequence, Value, differing_ranges};

@@ -17,7 +17,7 @@ impl Partition {
         self.store.catalog()
     }
 
-    pub fn packs(&self) -> &dyn PackStorage {
+    pub fn packs(&self) -> Result<&dyn PackStorage> {
         self.store.packs()
     }
 

@@ -29,7 +29,7 @@ impl Soundness {
 impl Owner {
     /// Costs one look at each pack.
     pub fn soundness(&self) -> Result<Soundness> {
-        let mut packs = self.partition.packs().list()?;
+        let mut packs = self.partition.packs()?.list()?;
         packs.sort_unstable();
         Ok(Soundness { damage_stamp: self.partition.damage_stamp()?.map(|stamp| stamp.0), packs })
     }

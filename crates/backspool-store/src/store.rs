@@ -1,15 +1,18 @@
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::catalog::{Catalog, SqliteCatalog, Table};
+use url::Url;
+
+use crate::catalog::{Catalog, PostgresCatalog, SqliteCatalog, Table};
 use crate::durable::create_private_folder;
 use crate::packs::{FolderPacks, PackStorage};
+use crate::postgres::{Pool, PostgresPacks};
 use crate::recent::Recent;
 use crate::turns::Turns;
 use crate::{
-    Checkpoint, CheckpointId, DEFAULT_OWNER, Error, ErrorKind, Owner, Result, Settings, Thread,
-    ThreadInfo, format, keys,
+    Checkpoint, CheckpointId, DEFAULT_OWNER, Error, ErrorKind, Location, Owner, Result, Settings,
+    Thread, ThreadInfo, format, keys,
 };
 
 const CATALOG: &str = "catalog.db";
@@ -17,7 +20,7 @@ const CATALOG: &str = "catalog.db";
 /// How to open a store. None of these trades durability for speed.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// How long to wait for other writers before failing with [`ErrorKind::Busy`].
+    /// How long to wait for other writers, or for a database that is out of reach, before failing with [`ErrorKind::Busy`].
     pub busy_timeout: Duration,
     /// Treats the folder as shared between hosts even if it looks local. The store remembers this.
     /// The default is whether `BACKSPOOL_NETWORK_FS` is `1`.
@@ -25,6 +28,9 @@ pub struct Options {
     /// For a process that makes a write or two and exits. Closing then leaves a short write-ahead
     /// log for the next to go on with, which spares each of them three syncs.
     pub short_lived: bool,
+    /// Brings a PostgreSQL store to this program's format, which shuts older programs out. A
+    /// folder always is.
+    pub migrate: bool,
 }
 
 impl Default for Options {
@@ -34,6 +40,7 @@ impl Default for Options {
             busy_timeout: Duration::from_secs(15),
             network_file_system: forced,
             short_lived: false,
+            migrate: false,
         }
     }
 }
@@ -47,27 +54,37 @@ pub struct Store(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     catalog: Box<dyn Catalog>,
-    packs: Box<dyn PackStorage>,
-    folder: Option<PathBuf>,
+    /// The pack storage that goes with the catalog.
+    pub own_packs: Arc<dyn PackStorage>,
+    /// The one in use, once that is known.
+    pub packs: OnceLock<Arc<dyn PackStorage>>,
+    pub postgres: Option<Arc<Pool>>,
+    location: Option<Location>,
     busy_timeout: Duration,
     pub turns: Turns,
     pub recent: Recent,
 }
 
-impl Store {
-    /// Opens the store in `folder`, creating it if need be, private to the current user.
-    pub fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        Self::open_with(folder, &Options::default())
+impl Shared {
+    fn new(
+        catalog: impl Catalog + 'static,
+        packs: impl PackStorage + 'static,
+        options: &Options,
+    ) -> Self {
+        Self {
+            catalog: Box::new(catalog),
+            own_packs: Arc::new(packs),
+            packs: OnceLock::new(),
+            postgres: None,
+            location: None,
+            busy_timeout: options.busy_timeout,
+            turns: Turns::default(),
+            recent: Recent::default(),
+        }
     }
 
-    /// [`open`](Self::open), with options.
-    pub fn open_with(folder: impl AsRef<Path>, options: &Options) -> Result<Self> {
-        let folder = folder.as_ref();
-        if folder.to_string_lossy().contains("://") {
-            return Err(Error::invalid("a store's location must be a folder, not a URL"));
-        }
-        let folder = std::path::absolute(folder).map_err(|e| Error::io("open", folder, e))?;
-        create_private_folder(&folder)?;
+    fn in_folder(folder: &Path, options: &Options) -> Result<Self> {
+        create_private_folder(folder)?;
         let (catalog, packs) = (folder.join(CATALOG), FolderPacks::new(folder.join("packs")));
         // A new catalog would disown the packs, and the next collection would delete them.
         let has_remains =
@@ -75,17 +92,44 @@ impl Store {
         if !catalog.exists() && has_remains()? && !catalog.exists() {
             return Err(Error::damaged(format!("{} is missing", catalog.display())));
         }
-        Self::assemble(
-            Box::new(SqliteCatalog::open(&catalog, options)?),
-            Box::new(packs),
-            Some(folder),
-            options,
-        )
+        Ok(Self::new(SqliteCatalog::open(&catalog, options)?, packs, options))
     }
 
-    /// Whether `folder` holds a store.
-    pub fn exists(folder: impl AsRef<Path>) -> bool {
-        folder.as_ref().join(CATALOG).exists()
+    fn in_postgres(url: &Url, options: &Options) -> Result<Self> {
+        let catalog = PostgresCatalog::open(url, options)?;
+        let pool = Arc::clone(&catalog.pool);
+        Ok(Self {
+            postgres: Some(Arc::clone(&pool)),
+            ..Self::new(catalog, PostgresPacks(pool), options)
+        })
+    }
+}
+
+impl Store {
+    /// Opens the store in a folder or at a `postgres://` URL, creating it if need be. A folder's
+    /// files are private to the current user.
+    pub fn open(location: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(location, &Options::default())
+    }
+
+    /// [`open`](Self::open), with options.
+    pub fn open_with(location: impl AsRef<Path>, options: &Options) -> Result<Self> {
+        let location = Location::parse(location)?;
+        let shared = match &location {
+            Location::Folder(folder) => Shared::in_folder(folder, options)?,
+            Location::Postgres(url) => Shared::in_postgres(url, options)?,
+        };
+        // Older workers on other hosts may be using a database.
+        format::prepare(&*shared.catalog, shared.postgres.is_none() || options.migrate)?;
+        Ok(Self(Arc::new(Shared { location: Some(location), ..shared })))
+    }
+
+    /// Whether there is a store at `location`.
+    pub fn exists(location: impl AsRef<Path>) -> Result<bool> {
+        match Location::parse(location)? {
+            Location::Folder(folder) => Ok(folder.join(CATALOG).exists()),
+            Location::Postgres(url) => PostgresCatalog::exists(&url),
+        }
     }
 
     /// Opens a store on any catalog and pack storage, migrating it if its format is old.
@@ -94,29 +138,22 @@ impl Store {
         packs: impl PackStorage + 'static,
         options: &Options,
     ) -> Result<Self> {
-        Self::assemble(Box::new(catalog), Box::new(packs), None, options)
+        let shared = Shared::new(catalog, packs, options);
+        format::prepare(&*shared.catalog, true)?;
+        Ok(Self(Arc::new(shared)))
     }
 
-    fn assemble(
-        catalog: Box<dyn Catalog>,
-        packs: Box<dyn PackStorage>,
-        folder: Option<PathBuf>,
-        options: &Options,
-    ) -> Result<Self> {
-        format::upgrade(&*catalog)?;
-        Ok(Self(Arc::new(Shared {
-            catalog,
-            packs,
-            folder,
-            busy_timeout: options.busy_timeout,
-            turns: Turns::default(),
-            recent: Recent::default(),
-        })))
+    /// Where it was opened, unless that was [on given backends](Self::with_backends).
+    pub fn location(&self) -> Option<&Location> {
+        self.0.location.as_ref()
     }
 
-    /// The folder that it was opened in, if it was.
+    /// The folder that it is in, if it is in one.
     pub fn folder(&self) -> Option<&Path> {
-        self.0.folder.as_deref()
+        match self.location()? {
+            Location::Folder(folder) => Some(folder),
+            Location::Postgres(_) => None,
+        }
     }
 
     /// One owner's view of the store.
@@ -149,15 +186,11 @@ impl Store {
 
     /// The bytes that the catalog and the packs occupy.
     pub fn size(&self) -> Result<u64> {
-        Ok(self.catalog().size()? + self.packs().list()?.iter().map(|(_, size)| size).sum::<u64>())
+        Ok(self.catalog().size()? + self.packs()?.list()?.iter().map(|(_, size)| size).sum::<u64>())
     }
 
     pub(crate) fn catalog(&self) -> &(dyn Catalog + 'static) {
         &*self.0.catalog
-    }
-
-    pub(crate) fn packs(&self) -> &dyn PackStorage {
-        &*self.0.packs
     }
 
     pub(crate) fn busy_timeout(&self) -> Duration {

@@ -177,7 +177,7 @@ fn compare_lists(old: &[Item], new: &[Item]) -> Vec<ItemChange> {
 /// ```
 pub fn compare_words(old: &str, new: &str) -> Vec<Words> {
     let (old, new) = (words(old), words(new));
-    let mut changes = differing_ranges(&old, &new);
+    let mut changes = differing_words(&old, &new);
     // A space that happens to line up would otherwise cut a rewritten phrase into shreds.
     changes.dedup_by(|(next_old, next_new), (last_old, last_new)| {
         let joins = old[last_old.end..next_old.start] == [" "];
@@ -198,6 +198,43 @@ pub fn compare_words(old: &str, new: &str) -> Vec<Words> {
     }
     push(Words::Same, &old[same_from..]);
     stretches
+}
+
+/// The time to align words grows with the square of how many differ. So long texts are aligned by
+/// sentence first, and a long stretch with no sentence in common is taken as replaced.
+fn differing_words(old: &[&str], new: &[&str]) -> Vec<(Range<usize>, Range<usize>)> {
+    const MOST_WORDS: usize = 16_000;
+    if old.len() + new.len() <= MOST_WORDS {
+        return differing_ranges(old, new);
+    }
+    let [before, after] = [old, new].map(|words| {
+        words.split_inclusive(|word| ["\n", ".", "。"].contains(word)).collect::<Vec<_>>()
+    });
+    let [old_starts, new_starts] = [&before, &after].map(|sentences| {
+        let ends = sentences.iter().scan(0, |end, sentence| {
+            *end += sentence.len();
+            Some(*end)
+        });
+        [0].into_iter().chain(ends).collect::<Vec<_>>()
+    });
+    let refine = |(removed, added): (Range<usize>, Range<usize>)| {
+        let (removed, added) = (
+            old_starts[removed.start]..old_starts[removed.end],
+            new_starts[added.start]..new_starts[added.end],
+        );
+        let (was, is) = (&old[removed.clone()], &new[added.clone()]);
+        let same_start = was.iter().zip(is).take_while(|(a, b)| a == b).count();
+        let same_end = was.iter().rev().zip(is.iter().rev()).take_while(|(a, b)| a == b).count();
+        if (was.len() + is.len()).saturating_sub(2 * (same_start + same_end)) > MOST_WORDS {
+            return vec![(removed, added)];
+        }
+        let shift = |range: Range<usize>, by: usize| range.start + by..range.end + by;
+        differing_ranges(was, is)
+            .into_iter()
+            .map(|(a, b)| (shift(a, removed.start), shift(b, added.start)))
+            .collect()
+    };
+    differing_ranges(&before, &after).into_iter().flat_map(refine).collect()
 }
 
 /// Runs of letters and digits, and every other character by itself. Scripts from U+2E80 on are
@@ -229,5 +266,27 @@ impl From<&Change> for ItemChange {
         let show = |items: &[Item]| items.iter().map(Shown::from).collect();
         let Change { old_start, new_start, .. } = *change;
         Self { old_start, new_start, removed: show(&change.removed), added: show(&change.added) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn long_texts_keep_their_small_edits_and_unrelated_ones_are_replaced_whole() {
+        let text = |seed| {
+            let mut random = fastrand::Rng::with_seed(seed);
+            (0..30_000)
+                .map(|at| {
+                    format!("w{}{}", random.u16(..500), if at % 12 == 11 { ". " } else { " " })
+                })
+                .collect::<String>()
+        };
+        let (old, other) = (text(1), text(2));
+        let edited = compare_words(&format!("First {old}last"), &format!("Then {old}end"));
+        assert_eq!(edited[..2], [Words::Removed("First".into()), Words::Added("Then".into())]);
+        assert_eq!(edited[3..], [Words::Removed("last".into()), Words::Added("end".into())]);
+        assert_eq!(compare_words(&old, &other).len(), 3);
     }
 }

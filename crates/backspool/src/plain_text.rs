@@ -83,7 +83,9 @@ pub fn gist(kind: Kind, checkpoint: &Checkpoint) -> crate::Result<String> {
         (Kind::Conversation, "message" | "prompt" | "branch") => {
             last_of(checkpoint.slot(slot::MESSAGES))?
         }
-        (Kind::Conversation, "step" | "reply") => last_of(checkpoint.slot(slot::STEPS))?,
+        (Kind::Conversation, "step" | "step update" | "reply") => {
+            last_of(checkpoint.slot(slot::STEPS))?
+        }
         (Kind::Graph, _) => crate::graph::view::last_message(checkpoint)?,
         _ => None,
     };

@@ -19,7 +19,8 @@ impl Progress {
         self.0[1].load(Relaxed)
     }
 
-    pub(crate) fn add(&self, files: u64, bytes: u64) {
+    /// Counts more of each.
+    pub fn add(&self, files: u64, bytes: u64) {
         self.0[0].fetch_add(files, Relaxed);
         self.0[1].fetch_add(bytes, Relaxed);
     }

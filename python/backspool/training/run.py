@@ -82,6 +82,16 @@ class Run:
 
         An object that has a `state_dict` is saved as that.
         """
+        self._save(step, state, metrics, wait, shards=[])
+
+    def _save(
+        self,
+        step: SupportsIndex,
+        state: Any,
+        metrics: Metrics | None,
+        wait: bool,
+        shards: list[bytes],
+    ) -> None:
         step = operator.index(step)
         if not 0 <= step < 2**63:
             raise InvalidError(f"the step is {step}, and must be from 0 to 2^63 - 1")
@@ -89,11 +99,11 @@ class Run:
         _, best, _ = self._rules
         if best and best[0] not in figures and self.best() is None:
             warnings.warn(
-                f"no checkpoint has the metric {best[0]!r} yet, so none is removed", stacklevel=2
+                f"no checkpoint has the metric {best[0]!r} yet, so none is removed", stacklevel=3
             )
         packer = Packer(self._allow_pickle)
         text = _native.encode(state, packer.describe)
-        self._run.save(step, text, packer.tensors, figures, wait)
+        self._run.save(step, text, packer.tensors, (figures, shards), wait)
         self._schedule.saved()
 
     def maybe_save(self, step: int, state: Any, metrics: Metrics | None = None) -> bool:
@@ -137,9 +147,7 @@ class Run:
         `into` is a live state to fill, and is returned. `only` has dotted paths, such as `"model"`.
         New tensors go to `device`, or else where they were. The next save continues from here.
         """
-        if isinstance(step, SupportsIndex):
-            step = f"step:{operator.index(step)}"
-        saved = self._run.find(spell(step))
+        saved = self._find(step)
         if saved is None:
             return None
         wanted = outline.parse(saved.json())
@@ -159,6 +167,11 @@ class Run:
             self._run.close()
         finally:
             self._schedule.end()
+
+    def _find(self, step: SupportsIndex | str | Checkpoint | None) -> _native.Saved | None:
+        if isinstance(step, SupportsIndex):
+            step = f"step:{operator.index(step)}"
+        return self._run.find(spell(step))
 
     @property
     def _run(self) -> _native.Run:

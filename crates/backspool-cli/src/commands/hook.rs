@@ -1,10 +1,9 @@
 //! What a client runs. Whatever happens, it ends soon, with status 0 and no stray output.
 
 use std::io::{Read, Write};
-use std::path::Path;
 use std::time::Duration;
 
-use backspool::DEFAULT_OWNER;
+use backspool::{DEFAULT_OWNER, Location};
 use backspool_agents::{Client, Hook, health};
 
 use crate::invocation::Invocation;
@@ -53,7 +52,7 @@ impl Args {
 }
 
 /// Ending at any point is as safe for the store as a crash is.
-fn give_up(store: &Path, message: &str) {
+fn give_up(store: &Location, message: &str) {
     health::note_error(store, message);
     std::process::exit(0);
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::prune::parse_duration;
 use crate::ask::{can_ask, choose};
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::invocation::Invocation;
 use crate::output::{Output, one_line};
 
@@ -48,6 +48,13 @@ impl Target {
 
 impl Args {
     pub fn run(self, cli: &Invocation, out: &mut Output) -> Outcome {
+        if cli.location()?.has_password() {
+            let failure =
+                Failure::usage("the store's password would be written into the client's settings");
+            return Err(
+                failure.hint("take it out of the URL, and set PGPASSWORD where the client runs")
+            );
+        }
         let (client, settings, store) =
             (self.target.client, self.target.settings()?, cli.open_or_create()?);
         let user = cli
@@ -65,7 +72,7 @@ impl Args {
         }
         let (keep, path, location) =
             (retention::get(&store)?, settings.path().to_string_lossy(), cli.location()?);
-        let location = location.to_string_lossy();
+        let location = location.to_string();
         if out.json {
             let keep = keep.map(|keep| keep.as_secs());
             return out.json(&json!({"client": client, "settings": path, "changed": changed, "store": location, "keep_seconds": keep, "next_step": client.next_step()}));
@@ -77,7 +84,8 @@ impl Args {
             "Recorded:  prompts, replies, tool calls, todos, the client's transcript, and the project's"
         )?;
         writeln!(out, "           files, but for ignored ones that the agent does not edit")?;
-        writeln!(out, "Where:     {}, private to you", one_line(&location))?;
+        let privacy = if store.folder().is_some() { ", private to you" } else { "" };
+        writeln!(out, "Where:     {}{privacy}", one_line(&location))?;
         match keep {
             Some(keep) => writeln!(
                 out,

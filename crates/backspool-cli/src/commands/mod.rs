@@ -5,6 +5,7 @@ use crate::invocation::Invocation;
 use crate::output::Output;
 
 mod completions;
+mod copy;
 mod diff;
 mod drop;
 mod export;
@@ -12,8 +13,10 @@ mod fork;
 mod gc;
 mod hook;
 mod import;
+mod init;
 mod install;
 mod log;
+mod migrate;
 mod note;
 mod prune;
 mod restore;
@@ -76,6 +79,12 @@ pub enum Command {
     Gc,
     /// Check every byte of the store
     Verify,
+    /// Copy the store, or a thread, into another: a backup, or a move
+    Copy(copy::Args),
+    /// Create the store, and say where its large values go
+    Init(init::Args),
+    /// Bring a PostgreSQL store to this program's format
+    Migrate,
     /// Serve the workbench and the HTTP API
     Serve(serve::Args),
     /// Print the owner's token, or manage users' tokens
@@ -112,6 +121,9 @@ impl Command {
             Self::Prune(args) => args.run(cli, out),
             Self::Gc => gc::run(cli, out),
             Self::Verify => verify::run(cli, out),
+            Self::Copy(args) => args.run(cli, out),
+            Self::Init(args) => args.run(cli, out),
+            Self::Migrate => migrate::run(cli, out),
             Self::Serve(args) => args.run(cli, out),
             Self::Token(args) => args.run(cli, out),
             Self::Completions(args) => args.run(out),

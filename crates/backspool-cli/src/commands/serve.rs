@@ -41,7 +41,7 @@ impl Args {
         let key = std::env::var("BACKSPOOL_MODEL_KEY").ok().filter(|key| !key.is_empty());
         let model = self.model_url.zip(self.model).map(|(url, name)| Model::new(&url, &name, key));
         let model = model.transpose().map_err(Failure::usage)?;
-        let store = backspool::Store::open(cli.location()?)?;
+        let store = backspool::Store::open(cli.location()?.unredacted())?;
         let token = Tokens::of(&store).owner()?;
         let bound = match self.listen.trim_start_matches(':').parse::<u16>() {
             Ok(port) => Server::bind(("127.0.0.1", port)),
@@ -52,7 +52,7 @@ impl Args {
             failure.hint("choose another address with --listen, such as 127.0.0.1:8001")
         })?;
         let (address, location) = (server.address()?, cli.location()?);
-        let (url, location) = (format!("http://{address}"), location.to_string_lossy());
+        let (url, location) = (format!("http://{address}"), location.to_string());
 
         if out.json {
             writeln!(out, "{}", json!({"url": url, "store": location}))?;

@@ -47,11 +47,13 @@ pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
         .transpose()?;
     let sessions = Session::in_folder(&owner, &here).unwrap_or_default();
     let hooks = Client::ALL.map(|client| Hooks::of(client, &owner, &here));
+    let packs = store.packs_url()?;
     let no_snapshot = sessions.first().and_then(Session::no_snapshot);
     if out.json {
         let listed = folder.iter().chain(sessions.iter().map(Session::info));
         return out.json(&json!({
-            "store": location.to_string_lossy(),
+            "store": location.to_string(),
+            "packs": packs,
             "format": backspool::format::CURRENT,
             "size_bytes": size_bytes,
             "threads": threads,
@@ -64,7 +66,8 @@ pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
             "last_hook_error": error,
         }));
     }
-    writeln!(out, "Store:   {} ({})", one_line(&location.to_string_lossy()), size(size_bytes))?;
+    writeln!(out, "Store:   {} ({})", one_line(&location.to_string()), size(size_bytes))?;
+    packs.iter().try_for_each(|url| writeln!(out, "Packs:   {}", one_line(url)))?;
     writeln!(
         out,
         "Holds:   {}, {}, {}",

@@ -40,9 +40,10 @@ pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
     }
     match found.damage.len() {
         0 => Ok(()),
-        problems => Err(Failure::new(format!("found {}", count(problems, "problem"))).hint(
-            "checkpoints that are not listed are sound. Save the same content again to mend the \
-             others, or `fork` a sound one and `drop` the thread",
-        )),
+        problems => Err(Failure::new(format!("found {}", count(problems, "problem"))).hint(format!(
+            "checkpoints that are not listed are sound, and {} puts them all in a new store. Saving \
+             the same content again mends the others",
+            cli.command("copy --salvage NEW_STORE")
+        ))),
     }
 }

@@ -134,6 +134,8 @@ struct Restore {
     /// A version (`v3`) or a checkpoint's id.
     #[schema(value_type = String)]
     r#ref: Ref,
+    /// Restores only these. The default is all.
+    slots: Option<Vec<String>>,
 }
 
 /// Goes back to a checkpoint, by adding one that has its state. No working folder is touched.
@@ -144,7 +146,12 @@ struct Restore {
 async fn restore(target: Target, body: Body) -> ApiResult<Response> {
     target
         .reply(move |thread| {
-            new_head(&thread.restore(&thread.select(&body.parse::<Restore>()?.r#ref.selector()?)?)?)
+            let Restore { r#ref, slots } = body.parse()?;
+            let source = thread.select(&r#ref.selector()?)?;
+            new_head(&match slots {
+                Some(slots) => thread.restore_slots(&source, &slots)?,
+                None => thread.restore(&source)?,
+            })
         })
         .await
 }

@@ -24,7 +24,7 @@ use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
 use crate::error::{ApiError, ApiResult, blocking};
-use crate::{App, auth, workbench};
+use crate::{App, auth, metrics, workbench};
 
 pub fn all(app: &App) -> Router<App> {
     let for_anyone = OpenApiRouter::new()
@@ -47,6 +47,7 @@ pub fn all(app: &App) -> Router<App> {
         .routes(routes!(import::import))
         .routes(routes!(events::events))
         .routes(routes!(service::create_token))
+        .routes(routes!(metrics::metrics))
         .routes(routes!(openapi::describe))
         .route_layer(middleware::from_fn_with_state(app.clone(), auth::require_token));
 

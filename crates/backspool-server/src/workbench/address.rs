@@ -26,6 +26,8 @@ pub struct Address {
     pub versions_below: Option<u32>,
     /// Shows the messages before this index.
     pub until: Option<usize>,
+    /// Shows every step of the message at this index.
+    pub whole: Option<usize>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, ToSchema)]

@@ -15,6 +15,12 @@ const MESSAGES: usize = 50;
 /// Of a message with more steps than this, only the last is shown unfolded.
 const OPEN_STEPS: usize = 3;
 
+/// How many of a message's steps are sent, unless the address asks for all.
+const STEPS: usize = 40;
+
+/// A context of more messages than this fits no model, and is not built to be shown.
+const LONGEST_CONTEXT: usize = 2000;
+
 pub fn render(view: &View) -> Result<Markup> {
     let Some(transcript) = view.shown().map(Transcript::at) else { return Ok(html! {}) };
     let total = transcript.message_count();
@@ -32,9 +38,13 @@ pub fn render(view: &View) -> Result<Markup> {
         @if start > 0 {
             a.more href=(view.address.with(|to| to.until = Some(start))) { (frame::count(start, "earlier message")) }
         }
-        @for (index, one) in (start..).zip(transcript.messages(start..end)?) {
+        @for (index, mut one) in (start..).zip(transcript.messages(start..end)?) {
             (mark(index))
-            (message(&one, &format!("message-{index}"), &html! { @if is_live { (actions(&one, index)) } }))
+            @let left_out = if view.address.whole == Some(index) { 0 } else { one.steps.len().saturating_sub(STEPS) };
+            @if one.steps.drain(..left_out).count() > 0 {
+                a.more href=(view.address.with(|to| to.whole = Some(index))) { "Show all " (left_out + STEPS) " steps" }
+            }
+            (message(&one, &format!("message-{index}"), &html! { @if is_live { (actions(view, &one, index)) } }))
         }
         (mark(end))
         @if end < total {
@@ -68,7 +78,16 @@ pub fn composer(view: &View) -> Markup {
 
 /// What a model would be sent at that checkpoint.
 pub fn model_context(checkpoint: &Checkpoint) -> Result<Markup> {
-    let messages = Transcript::at(checkpoint).context(Format::OpenAi)?.messages;
+    let transcript = Transcript::at(checkpoint);
+    let given = transcript
+        .message_count()
+        .saturating_sub(transcript.compaction()?.map_or(0, |cut| cut.first_message));
+    if given > LONGEST_CONTEXT {
+        return Ok(frame::nothing(&format!(
+            "The model would be given the last {given} messages, which is too many to show."
+        )));
+    }
+    let messages = transcript.context(Format::OpenAi)?.messages;
     // The start has the instructions and the summary, and the end has what is being answered.
     let left_out = MESSAGES / 2..messages.len().saturating_sub(MESSAGES / 2);
     Ok(html! {
@@ -92,7 +111,13 @@ pub fn message(message: &Message, id: &str, actions: &Markup) -> Markup {
         article.message.asked[message.is_request()] {
             p.role { bdi { (plain_text::brief(&role)) } }
             @if role.is_empty() { (values::json(&Json::of(&message.members))) }
-            (parts(&own, id))
+            @for (place, one) in own.iter().enumerate() {
+                // People type line breaks and asterisks, and mean them.
+                @if one.kind == PartKind::Text && message.is_request() {
+                    @let (text, note) = frame::clip(one.content.as_deref().unwrap_or(""));
+                    div.prose.words { (text) } (note)
+                } @else { (part(one, &format!("{id}-{place}"))) }
+            }
             @if folded > 0 {
                 details.steps id={ (id) "-steps" } {
                     summary { (frame::count(folded, "earlier step")) }
@@ -105,16 +130,16 @@ pub fn message(message: &Message, id: &str, actions: &Markup) -> Markup {
     }
 }
 
-fn actions(message: &Message, index: usize) -> Markup {
+fn actions(view: &View, message: &Message, index: usize) -> Markup {
     let (text, last) = (message.text(), message.steps.last());
     html! {
         div.actions {
             @if let Some(step) = last.filter(|step| step.status == Status::Active) {
-                button data-action="stop" data-message=(message.id()) data-step=(step.index) { "Stop" }
+                button data-action="stop" data-message=(message.id()) data-step=(step.index) data-own[step.model == view.model] { "Stop" }
             } @else if message.is_request() {
-                button data-action="edit" data-index=(index) data-text=(text) { "Edit" }
+                button data-action="edit" data-index=(index) data-id=(message.id()) data-text=(text) { "Edit" }
             } @else if message.role() == "assistant" && !text.is_empty() {
-                button data-action="insert" data-text=(text) { "Add to document" }
+                button data-action="insert" data-index=(index) data-text=(text) { "Add to document" }
             }
             @if last.is_some_and(|step| step.status == Status::Error) {
                 button data-action="answer" { "Try again" }

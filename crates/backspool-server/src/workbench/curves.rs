@@ -10,6 +10,8 @@ use super::{frame, rail};
 
 /// The most checkpoints on a chart.
 const POINTS: usize = 300;
+/// Finding the best takes a walk through the run, so in a longer one it waits to be asked for.
+const RANKED: u32 = 1000;
 const CHARTS: usize = 24;
 
 /// The plot's edges, within a picture of 720 by 250.
@@ -29,7 +31,14 @@ pub fn render(view: &View) -> Result<Markup> {
         listed.drain(POINTS.min(listed.len())..).next().map(|next| next.id().position() + 1);
     listed.retain(|checkpoint| checkpoint.step().is_some());
     let rule = view.info.policy.as_ref().and_then(|policy| policy.keep_best.as_ref());
-    let best = rule.map(|rule| view.thread.best(rule)).transpose()?.flatten();
+    let best = match view.address.at.as_deref() {
+        Some("best") => view.chosen.clone(),
+        _ => rule
+            .filter(|_| view.info.checkpoints <= RANKED)
+            .map(|rule| view.thread.best(rule))
+            .transpose()?
+            .flatten(),
+    };
     let metrics: BTreeSet<&String> =
         listed.iter().flat_map(|checkpoint| checkpoint.metrics().keys()).collect();
     let branches = branches(&listed);
@@ -41,6 +50,8 @@ pub fn render(view: &View) -> Result<Markup> {
             }
             @if let Some((rule, best)) = rule.zip(best.as_ref()) {
                 a href=(view.address.moved_to(Some(best)).url()) { "Best " (rule.metric) ": " (frame::name_of(best)) }
+            } @else if rule.is_some() && view.info.checkpoints > RANKED {
+                a href=(view.address.with(|to| to.at = Some("best".into()))) { "Find the best" }
             }
         }
         @for metric in metrics.into_iter().take(CHARTS) {
@@ -94,7 +105,7 @@ fn chart(
         svg.chart viewBox="0 0 720 250" role="img" aria-label={ (metric) " by step, at " (frame::count(marks.len(), "checkpoint")) } {
             @for tick in y.ticks(0.0) {
                 path.grid d={ "M" (ACROSS[0]) " " (y.place(tick)) "H" (ACROSS[1]) } {}
-                text x=(ACROSS[0] - 10.0) y=(y.place(tick) + 4.0) text-anchor="end" { (figure(tick)) }
+                text x=(ACROSS[0] - 10.0) y=(y.place(tick) + 4.0) text-anchor="end" { (rounded(tick, 8)) }
             }
             @for tick in x.ticks(1.0) { text x=(x.place(tick)) y="238" text-anchor="middle" { (tick) } }
             @for (_, from, to, branch) in &marks {
@@ -146,7 +157,11 @@ impl Scale {
 
 /// To four significant digits.
 pub fn figure(value: f64) -> String {
-    let rounded: f64 = format!("{value:.3e}").parse().unwrap_or(value);
+    rounded(value, 3)
+}
+
+fn rounded(value: f64, decimals: usize) -> String {
+    let rounded: f64 = format!("{value:.decimals$e}").parse().unwrap_or(value);
     match rounded.abs() {
         0.0 | 1e-4..1e6 => rounded.to_string(),
         _ => format!("{rounded:e}"),

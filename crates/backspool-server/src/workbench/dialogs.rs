@@ -62,7 +62,8 @@ pub fn for_thread(view: &View) -> Markup {
         @if view.is_editable() {
             (dialog("branch", "Edit and branch", "Branch", &html! {
                 input type="hidden" name="index";
-                input type="hidden" name="head";
+                input type="hidden" name="id";
+                input type="hidden" name="text";
                 label { "Edited message" textarea name="content" rows="6" required {} }
                 p.quiet { "The chat goes on from here. What came after stays in the history." }
             }))

@@ -11,14 +11,19 @@ use super::{changes, frame, markdown};
 pub fn editor() -> Markup {
     html! {
         div #editor {
-            div #conflict.banner.warning role="alert" hidden {
-                p { "The document was changed elsewhere while you were typing. Neither text has been overwritten." }
-                button data-action="keep-mine" { "Keep mine" }
-                button data-action="take-theirs" { "Take theirs" }
-                details { summary { "Their text" } pre #theirs {} }
-            }
             textarea #text aria-label="Document" placeholder="Write in Markdown. It saves as you type." readonly {}
-            p #saved.quiet role="status" {}
+        }
+        p #saved.quiet role="status" {}
+    }
+}
+
+pub fn conflict() -> Markup {
+    html! {
+        div #conflict.banner.warning role="alert" hidden {
+            p { "The document was changed elsewhere while you were typing. Neither text has been overwritten." }
+            button data-action="keep-mine" { "Keep mine" }
+            button data-action="take-theirs" { "Take theirs" }
+            details { summary { "Their text" } pre #theirs {} }
         }
     }
 }

@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, html};
 use crate::error::ApiError;
 
 /// The most bytes shown of one text.
-const LONGEST: usize = 200_000;
+pub const LONGEST: usize = 200_000;
 
 pub fn page(title: &str, bar: &Markup, main: &Markup) -> Markup {
     html! {

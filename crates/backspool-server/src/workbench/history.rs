@@ -49,7 +49,7 @@ fn present(view: &View) -> Markup {
         div.card.now.chosen[view.chosen.is_none()] {
             a.title href=(view.address.moved_to(None).url()) { @if view.is_editable() { "Now" } @else { "Latest" } }
             p.quiet { (frame::time(view.info.updated_at)) }
-            @if let Some(label) = undo { div.actions { button data-action="undo" { (label) } } }
+            @if let Some(label) = undo { div.actions { button #undo data-action="undo" data-head=[view.info.head] { (label) } } }
         }
     }
 }
@@ -89,7 +89,7 @@ fn fold(view: &View, positions: Range<u32>) -> Result<Markup> {
         .map(|chosen| chosen.id().position())
         .filter(|at| positions.contains(at));
     let around_chosen = around_chosen.map(|at| positions.end.min(at + CHECKPOINTS as u32 / 2));
-    let is_all = view.info.versions == 0;
+    let is_all = view.info.versions == 0 && !view.is_editable();
     let below =
         view.address.below.or(around_chosen).filter(within).or(is_all.then_some(positions.end));
     let link = |below: u32| view.address.with(|to| to.below = Some(below));
@@ -103,10 +103,14 @@ fn fold(view: &View, positions: Range<u32>) -> Result<Markup> {
             a.fold id={ "fold-" (positions.start) } href=(link(positions.end)) aria-expanded="false" { (label) }
         } });
     };
-    let listed = view.thread.checkpoints_before(below).take(CHECKPOINTS + 1);
+    let listed = view.thread.checkpoints_before(below);
     let listed = listed.take_while(|found| {
         found.as_ref().map_or(true, |found| found.id().position() >= positions.start)
     });
+    // A reply is stored twice a second as it streams, and only its end is of interest.
+    let listed = listed
+        .filter(|found| !found.as_ref().is_ok_and(|found| found.reason().label() == "stream"))
+        .take(CHECKPOINTS + 1);
     let (listed, mut rail) = (listed.collect::<Result<Vec<_>>>()?, Rail::default());
     Ok(html! {
         @if !is_all { a.fold id={ "fold-" (positions.start) } href=(link(0)) aria-expanded="true" { (label) } }

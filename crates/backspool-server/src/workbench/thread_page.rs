@@ -22,7 +22,7 @@ pub fn render(view: &View) -> Result<Markup> {
         main #thread data-name=(view.info.name) data-user=(view.info.owner) data-newest=(view.info.newest)
             data-editable[view.is_editable()] data-answers[view.model.is_some()]
         {
-            div #previewing data-region data-head=[view.head.as_ref().map(Checkpoint::id)] {
+            div #previewing data-region {
                 @if let Some(chosen) = &view.chosen { (banner(view, chosen)) }
             }
             div.panes {
@@ -34,6 +34,7 @@ pub fn render(view: &View) -> Result<Markup> {
                 }
                 section.pane.stage aria-labelledby="stage-title" {
                     div #tabs.pane-head data-region { (tabs(view)) }
+                    @if view.is_editable() { (document::conflict()) }
                     div #stage.scroll data-region data-editing[view.tab() == Tab::Write] tabindex="0" {
                         (despite_damage(stage(view))?)
                     }

@@ -39,7 +39,8 @@ pub fn item(value: &Json, id: &str) -> Markup {
 pub fn json(value: &Json) -> Markup {
     /// What fits on a line is left on one.
     const LINE: usize = 100;
+    let is_spread = (LINE..frame::LONGEST).contains(&value.as_str().len());
     let nested =
-        value.decode::<Value>().filter(|parsed| !parsed.is_string() && value.as_str().len() > LINE);
+        is_spread.then(|| value.decode::<Value>()).flatten().filter(|parsed| !parsed.is_string());
     frame::verbatim(&nested.map_or_else(|| value.to_text(), |parsed| format!("{parsed:#}")))
 }

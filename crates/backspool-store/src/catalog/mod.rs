@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 pub use self::sqlite::SqliteCatalog;
 use crate::Result;
+pub use crate::postgres::PostgresCatalog;
 
 /// Where a store keeps everything but its packs.
 ///

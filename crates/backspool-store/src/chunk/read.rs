@@ -22,6 +22,22 @@ impl Partition {
 
     /// Reads what can be read. The inner errors are all damage.
     pub(crate) fn try_chunks(&self, ids: &[ChunkId]) -> Result<Vec<Result<Bytes>>> {
+        self.check_chunks(ids, |_, plain| plain)
+    }
+
+    /// Chunks as they are stored, once they have been checked.
+    pub(super) fn stored_chunks(&self, ids: &[ChunkId]) -> Result<Vec<(codec::Encoding, Bytes)>> {
+        let stored = |fetched: &Fetched, _| {
+            (fetched.record.encoding, fetched.stored.clone().unwrap_or_default())
+        };
+        self.check_chunks(ids, stored)?.into_iter().collect()
+    }
+
+    fn check_chunks<T: Send>(
+        &self,
+        ids: &[ChunkId],
+        keep: impl Fn(&Fetched, Bytes) -> T + Sync,
+    ) -> Result<Vec<Result<T>>> {
         let mut fetched = self.fetch(ids)?;
         for (&id, slot) in ids.iter().zip(&mut fetched) {
             // A collector may have moved the chunk to another pack since its row was read.
@@ -36,7 +52,8 @@ impl Partition {
         let work: Vec<_> = ids.iter().zip(&fetched).collect();
         let bytes = fetched.iter().flatten().flat_map(|one| &one.stored).map(Bytes::len).sum();
         let chunks = parallel::map(&work, bytes, |(id, fetched)| {
-            fetched.as_ref().map_err(Error::clone)?.decode(**id)
+            let fetched = fetched.as_ref().map_err(Error::clone)?;
+            Ok(keep(fetched, fetched.decode(**id)?))
         });
         let failed = fetched.into_iter().zip(&chunks).filter(|(_, chunk)| chunk.is_err());
         self.mark_suspect(failed.filter_map(|(fetched, _)| fetched.ok()));
@@ -57,7 +74,7 @@ impl Partition {
         if let Some(ChunkRecord { encoding, place: Place::Packed(extent), .. }) = record {
             stored.resize(stored.len().max(extent.len as usize), 0);
             let stored = &mut stored[..extent.len as usize];
-            if self.packs().read_into(extent.pack, extent.offset.into(), stored)?
+            if self.packs()?.read_into(extent.pack, extent.offset.into(), stored)?
                 && codec::decode_into(encoding, stored, plain).is_some()
                 && (encoding.checks_itself() || ChunkId::of(plain) == id)
             {
@@ -89,7 +106,7 @@ impl Partition {
         let adjacent = |a: Extent, b: Extent| a.pack == b.pack && a.end() >= b.offset.into();
         for run in packed.chunk_by_mut(|(a, _), (b, _)| adjacent(*a, *b)) {
             let (first, last) = (run[0].0, run[run.len() - 1].0);
-            let read = self.packs().read(first.pack, first.offset.into()..last.end())?;
+            let read = self.packs()?.read(first.pack, first.offset.into()..last.end())?;
             let Some(bytes) = read.map(Bytes::from) else { continue };
             for (extent, stored) in run {
                 let within = Extent { offset: extent.offset - first.offset, ..*extent };

@@ -3,15 +3,16 @@ use std::collections::hash_map::Entry;
 
 use bytes::Bytes;
 use parking_lot::{Mutex, MutexGuard};
+use serde::{Deserialize, Serialize};
 
 use super::codec::{self, Effort, Encoding};
-use super::pack_writer::PackWriter;
+use super::pack_writer::{self, PackWriter};
 use super::{ChunkRecord, Extent, Place};
 use crate::catalog::{Batch, Expect, Row, Write};
-use crate::id::ChunkId;
-use crate::packs::PackId;
+use crate::id::{ChunkId, Scope};
+use crate::packs::{PackId, UploadId};
 use crate::partition::Partition;
-use crate::{Error, Result, keys, parallel};
+use crate::{Error, Result, keys, parallel, rows};
 
 /// A pack is closed once it is this large.
 const PACK_SIZE: usize = 16 << 20;
@@ -43,12 +44,25 @@ struct Staging {
     numbers: u32,
     buffer: Vec<u8>,
     pack_sizes: HashMap<PackId, Option<u64>>,
+    /// The registrations of the uploads that it has taken over.
+    others: Vec<UploadId>,
 }
 
 enum Staged {
     /// The store has it already.
     Reused,
     New(Encoding, Extent),
+    /// Another process has written it.
+    Given(ChunkRecord),
+}
+
+/// What one upload tells another, which is to publish it.
+#[derive(Serialize, Deserialize)]
+struct Receipt {
+    scope: Scope,
+    registration: Option<UploadId>,
+    /// `None` is a chunk that is reused.
+    chunks: Vec<(ChunkId, Option<ChunkRecord>)>,
 }
 
 impl Staging {
@@ -67,6 +81,7 @@ impl Upload {
             numbers: 1,
             buffer: Vec::new(),
             pack_sizes: HashMap::new(),
+            others: Vec::new(),
         };
         Self {
             partition: partition.clone(),
@@ -83,7 +98,7 @@ impl Upload {
     }
 
     pub(crate) fn adds_chunks(&self) -> bool {
-        self.staging.lock().chunks.values().any(|staged| matches!(staged, Staged::New(..)))
+        self.staging.lock().chunks.values().any(|staged| !matches!(staged, Staged::Reused))
     }
 
     pub(crate) fn has(&self, id: ChunkId) -> bool {
@@ -132,7 +147,7 @@ impl Upload {
         let Some(extent) = record.extent() else { return Ok(true) };
         let size = match self.staging.lock().pack_sizes.entry(extent.pack) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(unknown) => *unknown.insert(self.partition.packs().size(extent.pack)?),
+            Entry::Vacant(unknown) => *unknown.insert(self.partition.packs()?.size(extent.pack)?),
         };
         Ok(size.is_some_and(|size| size >= extent.end()))
     }
@@ -166,7 +181,7 @@ impl Upload {
         }
         let pack = self.staging.lock().next_pack();
         self.writer.lock().as_mut().map_err(|error| error.clone())?.register()?;
-        self.partition.packs().put(pack, bytes)?;
+        self.partition.packs()?.put(pack, bytes)?;
         let mut staging = self.staging.lock();
         for (id, encoding, range) in placed {
             let extent = Extent { pack, offset: range.start as u32, len: range.len() as u32 };
@@ -188,9 +203,71 @@ impl Upload {
         written.inspect_err(|error| *writer = Err(error.clone()))
     }
 
-    /// Writes what is still in memory, and adds to `batch` all that makes the chunks visible.
-    /// Each reused chunk is stamped, which tells a collector that it is no longer garbage.
+    /// Takes chunks from another store as they are stored there. Returns the bytes that it lacked.
+    pub(crate) fn fetch_from(&self, source: &Partition, ids: &[ChunkId]) -> Result<u64> {
+        let mut sent = 0;
+        for ids in ids.chunks(1024) {
+            let missing: Vec<ChunkId> =
+                self.reuse(ids)?.into_iter().map(|index| ids[index]).collect();
+            for missing in missing.chunks(64) {
+                crate::process::check_interrupt()?;
+                for (id, (encoding, stored)) in missing.iter().zip(source.stored_chunks(missing)?) {
+                    self.add(*id, encoding, &stored)?;
+                    sent += stored.len() as u64;
+                }
+            }
+        }
+        Ok(sent)
+    }
+
+    /// Describes it for an upload in another process to [take over](Self::take_over). Keep this one
+    /// until that is published, or a collector will take it for abandoned.
+    pub fn hand_over(&self) -> Result<Vec<u8>> {
+        let chunks = self.finish()?;
+        let registration = self.writer.lock().as_ref().map_err(Error::clone)?.registration();
+        Ok(rows::encode(&Receipt { scope: self.partition.scope, registration, chunks }))
+    }
+
+    /// Makes another process's upload part of this one, so that one commit publishes both.
+    pub fn take_over(&self, receipt: &[u8]) -> Result<()> {
+        let receipt = postcard::from_bytes(receipt)
+            .ok()
+            .filter(|receipt: &Receipt| receipt.scope == self.partition.scope);
+        let Receipt { registration, chunks, .. } =
+            receipt.ok_or_else(|| Error::invalid("that is not an upload of this owner's"))?;
+        let mut staging = self.staging.lock();
+        staging.others.extend(registration);
+        for (id, record) in chunks {
+            staging.chunks.entry(id).or_insert(record.map_or(Staged::Reused, Staged::Given));
+        }
+        Ok(())
+    }
+
+    /// Adds to `batch` all that makes the chunks visible. Each reused chunk is stamped, which tells
+    /// a collector that it is no longer garbage.
     pub(crate) fn publish(&self, batch: &mut Batch) -> Result<()> {
+        let chunks = self.finish()?;
+        self.writer.lock().as_ref().map_err(Error::clone)?.publish(batch);
+        self.staging
+            .lock()
+            .others
+            .iter()
+            .for_each(|&other| pack_writer::end_registration(other, batch));
+        for (id, record) in chunks {
+            let key = keys::chunk(self.partition.scope, id);
+            match record {
+                Some(record) => batch.put(key, &record),
+                None => {
+                    batch.expect(key.clone(), Expect::Present);
+                    batch.writes.push(Write::Touch(key));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes what is still in memory, and gives each chunk with its new row, if it needs one.
+    fn finish(&self) -> Result<Vec<(ChunkId, Option<ChunkRecord>)>> {
         let staging = self.staging.lock();
         if staging.buffer.len() > INLINE_LIMIT {
             self.close_pack(staging)?;
@@ -198,23 +275,21 @@ impl Upload {
             drop(staging);
         }
         let staging = self.staging.lock();
-        self.writer.lock().as_ref().map_err(Error::clone)?.publish(batch);
+        let record = |staged: &Staged| match *staged {
+            Staged::Reused => None,
+            Staged::Given(ref record) => Some(record.clone()),
+            Staged::New(encoding, extent) => {
+                let place = match extent.pack == staging.filling {
+                    true => Place::Inline(Bytes::copy_from_slice(&staging.buffer[extent.range()])),
+                    false => Place::Packed(extent),
+                };
+                Some(ChunkRecord { encoding, place, suspect: false })
+            }
+        };
+        let mut chunks: Vec<_> =
+            staging.chunks.iter().map(|(&id, staged)| (id, record(staged))).collect();
         // In key order, so that the catalog visits each page of its index once.
-        let mut chunks: Vec<_> = staging.chunks.iter().collect();
         chunks.sort_unstable_by_key(|(id, _)| *id);
-        for (&id, staged) in chunks {
-            let key = keys::chunk(self.partition.scope, id);
-            let &Staged::New(encoding, extent) = staged else {
-                batch.expect(key.clone(), Expect::Present);
-                batch.writes.push(Write::Touch(key));
-                continue;
-            };
-            let place = match extent.pack == staging.filling {
-                true => Place::Inline(Bytes::copy_from_slice(&staging.buffer[extent.range()])),
-                false => Place::Packed(extent),
-            };
-            batch.put(key, &ChunkRecord { encoding, place, suspect: false });
-        }
-        Ok(())
+        Ok(chunks)
     }
 }

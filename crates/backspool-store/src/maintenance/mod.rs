@@ -3,7 +3,7 @@
 mod collect;
 mod footprint;
 mod repack;
-mod trace;
+pub(crate) mod trace;
 mod verify;
 
 pub use self::collect::Collection;

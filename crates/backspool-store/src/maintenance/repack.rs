@@ -11,14 +11,14 @@ use crate::{Result, Store, keys};
 pub fn collect_packs(store: &Store) -> Result<()> {
     // The order of these three reads is the proof. A pack that is listed had been registered. If it
     // is not registered afterwards, it was published or cancelled, and will never gain a chunk.
-    let mut packs = store.packs().list()?;
+    let mut packs = store.packs()?.list()?;
     let uploading = cancel_abandoned_uploads(store)?;
     let mut contents = chunks_by_pack(store)?;
     packs.retain(|(pack, _)| !uploading.contains(&pack.upload));
 
     // Deleting comes first, since on a full disk it makes room for the rewriting.
     for (pack, _) in packs.iter().filter(|(pack, _)| !contents.contains_key(pack)) {
-        store.packs().delete(*pack)?;
+        store.packs()?.delete(*pack)?;
     }
     for (pack, size) in packs {
         let Some(chunks) = contents.remove(&pack) else { continue };
@@ -32,7 +32,7 @@ pub fn collect_packs(store: &Store) -> Result<()> {
 /// Returns the uploads that go on.
 fn cancel_abandoned_uploads(store: &Store) -> Result<HashSet<UploadId>> {
     let registered = store.catalog().walk(keys::uploads()).collect::<Result<Vec<_>>>()?;
-    let leased: HashSet<UploadId> = store.packs().leased()?.into_iter().collect();
+    let leased: HashSet<UploadId> = store.packs()?.leased()?.into_iter().collect();
     let alive: HashSet<Key> = leased.iter().map(|&upload| keys::upload(upload)).collect();
     let mut batch = Batch::new();
     registered
@@ -57,7 +57,7 @@ fn chunks_by_pack(store: &Store) -> Result<HashMap<PackId, Vec<(Key, Extent)>>> 
 
 /// Stored bytes are copied as they are, so a damaged chunk stays recognisably damaged.
 fn rewrite(store: &Store, old: PackId, size: u64, mut chunks: Vec<(Key, Extent)>) -> Result<()> {
-    let Some(bytes) = store.packs().read(old, 0..size)? else { return Ok(()) };
+    let Some(bytes) = store.packs()?.read(old, 0..size)? else { return Ok(()) };
     chunks.retain(|(_, extent)| extent.end() <= size);
     chunks.sort_unstable_by_key(|(_, extent)| *extent);
     let mut writer = PackWriter::new(store);
@@ -88,5 +88,5 @@ fn rewrite(store: &Store, old: PackId, size: u64, mut chunks: Vec<(Key, Extent)>
             Outcome::Refused(_) => Some(false),
         })
     })?;
-    if moved { store.packs().delete(old) } else { Ok(()) }
+    if moved { store.packs()?.delete(old) } else { Ok(()) }
 }

@@ -42,6 +42,14 @@ pub struct Tracer<'a> {
     /// For each table that was reached, the positions that have been found sound.
     sound_in_tables: HashMap<ChunkId, RangeSet<u64>>,
     pub bytes_read: u64,
+    /// If it is `Some`, whatever is visited for the first time is added to it.
+    pub journal: Option<Journal>,
+}
+
+#[derive(Default)]
+pub struct Journal {
+    pub chunks: Vec<ChunkId>,
+    pub items: Vec<SegmentRange>,
 }
 
 #[derive(Default)]
@@ -62,7 +70,17 @@ impl<'a> Tracer<'a> {
     pub fn new(partition: &'a Partition, depth: Depth) -> Self {
         let (nodes, contents, segments, sound_in_tables) = Default::default();
         let tables = Tables::new(partition);
-        Self { partition, depth, nodes, contents, segments, tables, sound_in_tables, bytes_read: 0 }
+        Self {
+            partition,
+            depth,
+            nodes,
+            contents,
+            segments,
+            tables,
+            sound_in_tables,
+            bytes_read: 0,
+            journal: None,
+        }
     }
 
     pub fn visited_chunk(&self, id: ChunkId) -> bool {
@@ -99,7 +117,7 @@ impl<'a> Tracer<'a> {
         for value in values {
             verdict = verdict.or(match &value.form {
                 Form::Tree(root) => self.nodes(&[root.id])?,
-                Form::Log(log) => self.pieces(log.base, log.pieces.iter().copied())?,
+                Form::Log(log) => self.pieces(log.base.as_ref(), log.pieces.iter().copied())?,
             });
         }
         Ok(verdict)
@@ -107,7 +125,7 @@ impl<'a> Tracer<'a> {
 
     fn pieces(
         &mut self,
-        base: Option<Base>,
+        base: Option<&Base>,
         pieces: impl Iterator<Item = Piece>,
     ) -> Result<Verdict> {
         let mut verdict = None;
@@ -121,15 +139,18 @@ impl<'a> Tracer<'a> {
         Ok(verdict)
     }
 
-    fn table(&mut self, base: Base, wanted: &Range<u64>) -> Result<Verdict> {
+    fn table(&mut self, base: &Base, wanted: &Range<u64>) -> Result<Verdict> {
         let table = match tolerate_damage(self.tables.get(base))? {
             Ok(table) => table,
             Err(damage) => return Ok(Some(damage)),
         };
+        if !self.sound_in_tables.contains_key(&base.id) {
+            self.note(&[base.id]);
+        }
         let fresh: Vec<Range<u64>> =
             self.sound_in_tables.entry(base.id).or_default().gaps(wanted).collect();
-        let verdict =
-            self.pieces(table.log.base, fresh.into_iter().flat_map(|gap| table.slice(gap)))?;
+        let verdict = self
+            .pieces(table.log.base.as_ref(), fresh.into_iter().flat_map(|gap| table.slice(gap)))?;
         if verdict.is_none() {
             self.sound_in_tables.entry(base.id).or_default().insert(wanted.clone());
         }
@@ -153,6 +174,7 @@ impl<'a> Tracer<'a> {
     fn contents(&mut self, ids: &[ChunkId]) -> Result<Verdict> {
         let fresh: Vec<ChunkId> =
             ids.iter().copied().filter(|id| !self.contents.contains_key(id)).collect();
+        self.note(&fresh);
         if self.depth == Depth::Structure {
             self.contents.extend(fresh.into_iter().map(|id| (id, None)));
             return Ok(None);
@@ -169,6 +191,7 @@ impl<'a> Tracer<'a> {
     fn nodes(&mut self, ids: &[ChunkId]) -> Result<Verdict> {
         let fresh: Vec<ChunkId> =
             ids.iter().copied().filter(|id| !self.nodes.contains_key(id)).collect();
+        self.note(&fresh);
         for (&id, read) in fresh.iter().zip(self.partition.try_chunks(&fresh)?) {
             self.bytes_read += read.as_ref().map_or(0, |bytes| bytes.len() as u64);
             let verdict = match read.and_then(|bytes| Node::decode(&bytes)) {
@@ -193,6 +216,13 @@ impl<'a> Tracer<'a> {
             self.segment(id).visited.insert(wanted.clone());
         }
         for gap in fresh {
+            if let Some(journal) = &mut self.journal {
+                journal.items.push(SegmentRange {
+                    segment: id,
+                    start: gap.start,
+                    len: gap.end - gap.start,
+                });
+            }
             let segment = self.segment(id);
             for missing in segment.readable.gaps(&gap).collect::<Vec<_>>() {
                 segment.blame(missing, Error::damaged("items of a log are missing or damaged"));
@@ -235,6 +265,10 @@ impl<'a> Tracer<'a> {
             segment.readable.extend(positions);
         }
         Ok(())
+    }
+
+    fn note(&mut self, chunks: &[ChunkId]) {
+        self.journal.iter_mut().for_each(|journal| journal.chunks.extend(chunks));
     }
 
     fn segment(&mut self, id: SegmentId) -> &mut Segment {

@@ -1,6 +1,8 @@
 //! The second seam: immutable files that hold many chunks each.
 
 mod folder;
+mod objects;
+mod placement;
 
 use std::any::Any;
 use std::fmt::{self, Display};

@@ -41,6 +41,10 @@ impl Block {
         Self { positions, has_references, encoding, body: body.into() }
     }
 
+    pub fn size(&self) -> u64 {
+        self.body.len() as u64
+    }
+
     pub fn items(self) -> Result<Vec<Placed>> {
         let plain = codec::decode(self.encoding, self.body);
         let items = plain.as_ref().and_then(Item::decode_all);

@@ -84,7 +84,7 @@ pub fn diff(partition: &Partition, old: &Value, new: &Value) -> Result<Vec<Chang
         Part::Tree(_) => None,
         Part::Log(piece) => Some(piece),
     });
-    let mut logged = tables.read(Log::new(old_log.base, pieces.collect()))?.into_iter();
+    let mut logged = tables.read(Log::new(old_log.base.clone(), pieces.collect()))?.into_iter();
     let mut changes = Vec::new();
     for (old, new) in regions {
         let (before, after) =
@@ -108,7 +108,8 @@ fn on_one_base(tables: &mut Tables, values: [&Value; 2]) -> Result<[Log; 2]> {
         Form::Tree(_) => Log::default(),
     });
     while logs[0].base != logs[1].base {
-        let [old, new] = logs.each_ref().map(|log| log.base.map_or(usize::MAX, |base| base.pieces));
+        let [old, new] =
+            logs.each_ref().map(|log| log.base.as_ref().map_or(usize::MAX, |base| base.pieces));
         let higher = &mut logs[usize::from(new < old)];
         *higher = tables.flatten(std::mem::take(higher))?;
     }

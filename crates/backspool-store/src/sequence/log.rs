@@ -5,7 +5,6 @@
 //! an edit stores its item and a few hundred bytes, however long the log is.
 
 use std::collections::HashMap;
-use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -26,10 +25,12 @@ pub struct Log {
 
 /// An earlier log, stored as a chunk. It holds no items, so it keeps alive only those that a piece
 /// above it still reaches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Base {
     pub id: ChunkId,
     pub pieces: usize,
+    /// The tables below it, so that all are fetched at once. Only a hint: they may be collected.
+    pub beneath: Vec<ChunkId>,
 }
 
 /// Consecutive items of a segment or, with none, of the log's base.
@@ -84,7 +85,7 @@ impl Log {
     }
 
     pub fn slice(&self, wanted: Range<u64>) -> Self {
-        Self::new(self.base, Table::new(self.clone()).slice(wanted).collect())
+        Self::new(self.base.clone(), Table::new(self.clone()).slice(wanted).collect())
     }
 }
 
@@ -118,20 +119,30 @@ impl<'a> Tables<'a> {
         Self { partition, loaded: HashMap::new() }
     }
 
-    pub fn get(&mut self, base: Base) -> Result<Rc<Table>> {
-        Ok(Rc::clone(match self.loaded.entry(base.id) {
-            Entry::Occupied(loaded) => loaded.into_mut(),
-            Entry::Vacant(entry) => {
-                let log = postcard::from_bytes(&self.partition.read_chunks(&[base.id])?[0]);
-                let log = log.map_err(|_| Error::damaged("a log's table cannot be decoded"))?;
-                entry.insert(Rc::new(Table::new(log)))
+    pub fn get(&mut self, base: &Base) -> Result<Rc<Table>> {
+        if !self.loaded.contains_key(&base.id) {
+            let ids: Vec<ChunkId> = base
+                .beneath
+                .iter()
+                .copied()
+                .filter(|id| !self.loaded.contains_key(id))
+                .chain([base.id])
+                .collect();
+            for (id, bytes) in ids.iter().zip(self.partition.try_chunks(&ids)?) {
+                let undecodable = |_| Error::damaged("a log's table cannot be decoded");
+                match bytes.and_then(|bytes| postcard::from_bytes(&bytes).map_err(undecodable)) {
+                    Ok(log) => drop(self.loaded.insert(*id, Rc::new(Table::new(log)))),
+                    Err(damage) if *id == base.id => return Err(damage),
+                    Err(_) => {}
+                }
             }
-        }))
+        }
+        Ok(Rc::clone(&self.loaded[&base.id]))
     }
 
     /// The same items, with one table fewer beneath them.
     pub fn flatten(&mut self, log: Log) -> Result<Log> {
-        let Some(base) = log.base else { return Ok(log) };
+        let Some(base) = &log.base else { return Ok(log) };
         let (table, mut pieces) = (self.get(base)?, Vec::new());
         for piece in log.pieces {
             match piece.segment {
@@ -139,7 +150,7 @@ impl<'a> Tables<'a> {
                 None => pieces.extend(table.slice(piece.positions())),
             }
         }
-        Ok(Log::new(table.log.base, pieces))
+        Ok(Log::new(table.log.base.clone(), pieces))
     }
 
     /// Where its items are.

@@ -38,11 +38,11 @@ pub fn store(
 
     // A log that has been cut short should not go on paying for a table of its whole past.
     let (len, crowded) = (log.len() as usize, log.pieces.len() > MAX_PIECES);
-    let merges = |log: &Log, base: Base| {
+    let merges = |log: &Log, base: &Base| {
         crowded && base.pieces < GROWTH * log.pieces.len() || base.pieces > GROWTH * len
     };
     let mut tables = Tables::new(&upload.partition);
-    while log.base.is_some_and(|base| merges(&log, base)) {
+    while log.base.as_ref().is_some_and(|base| merges(&log, base)) {
         log = tables.flatten(log)?;
     }
     if log.pieces.len() > MAX_PIECES {
@@ -88,7 +88,9 @@ fn scattered(log: &Log, tail: &Tail) -> Vec<(usize, SegmentRange)> {
 fn file(mut log: Log, upload: &Upload) -> Result<Log> {
     let last = log.pieces.pop_if(|piece| piece.segment.is_some());
     let bytes = rows::encode(&log);
-    let base = Base { id: ChunkId::of(&bytes), pieces: log.pieces.len() };
+    let beneath =
+        log.base.iter().flat_map(|below| below.beneath.iter().copied().chain([below.id])).collect();
+    let base = Base { id: ChunkId::of(&bytes), pieces: log.pieces.len(), beneath };
     upload.stage(&[(base.id, &bytes)])?;
     let whole = Piece { segment: None, start: 0, len: log.len() };
     Ok(Log::new(Some(base), [whole].into_iter().chain(last).collect()))

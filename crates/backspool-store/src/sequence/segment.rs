@@ -93,18 +93,9 @@ impl Tail {
         }
         self.len = end;
 
-        // Even shares leave no runt. Each is heavier than all the loose rows together, so no new
-        // block takes the key of a row that this batch deletes.
-        let share = total / (total / BLOCK_WEIGHT).max(1);
-        let mut filled = 0;
-        let groups = placed.split_inclusive(|item| {
-            filled = if filled >= share { 0 } else { filled } + weight(item);
-            filled >= share
-        });
-        let groups: Vec<&[Placed]> = groups.collect();
-        for (group, block) in groups.iter().zip(parallel::map(&groups, total, |g| Block::new(g))) {
-            batch.put(keys::block(partition.scope, self.segment, group[group.len() - 1].0), &block);
-        }
+        // Each share is heavier than all the loose rows together, so no new block takes the key of
+        // a row that this batch deletes.
+        put_blocks(partition, self.segment, &placed, batch);
         Ok(())
     }
 
@@ -119,6 +110,27 @@ impl Tail {
         rows.into_iter().for_each(|row| batch.delete_unchanged(row.key, row.stamp));
         Ok(blocks.into_iter().flatten().collect())
     }
+}
+
+/// Adds items to `batch` as blocks of even weight, which leaves no runt. Returns their stored size.
+pub fn put_blocks(
+    partition: &Partition,
+    segment: SegmentId,
+    placed: &[Placed],
+    batch: &mut Batch,
+) -> u64 {
+    let total: usize = placed.iter().map(weight).sum();
+    let (share, mut filled) = (total / (total / BLOCK_WEIGHT).max(1), 0);
+    let groups = placed.split_inclusive(|item| {
+        filled = if filled >= share { 0 } else { filled } + weight(item);
+        filled >= share
+    });
+    let groups: Vec<&[Placed]> = groups.collect();
+    let blocks = parallel::map(&groups, total, |group| Block::new(group));
+    for (group, block) in groups.iter().zip(&blocks) {
+        batch.put(keys::block(partition.scope, segment, group[group.len() - 1].0), block);
+    }
+    blocks.iter().map(Block::size).sum()
 }
 
 fn weight((_, item): &Placed) -> usize {

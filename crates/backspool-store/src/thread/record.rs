@@ -62,6 +62,11 @@ pub(crate) struct ThreadRecord {
     pub amendments: u32,
     pub tails: BTreeMap<String, Tail>,
     pub policy: Option<Policy>,
+    /// Whether its newest checkpoint came from another store.
+    pub is_copy: bool,
+    /// For each write that followed a copy, its position and a random number. Two copies of a thread
+    /// have the same history as far as these agree, even where that has been pruned.
+    pub departures: Vec<(u32, u64)>,
 }
 
 impl ThreadRecord {
@@ -92,12 +97,17 @@ impl ThreadRecord {
             amendments: 0,
             tails: BTreeMap::new(),
             policy: None,
+            is_copy: false,
+            departures: Vec::new(),
         }
     }
 
     /// Takes in the checkpoint at the next position.
     pub fn add(&mut self, checkpoint: &Arc<CheckpointRecord>, moves_head: bool) {
         self.last_position += 1;
+        if std::mem::take(&mut self.is_copy) {
+            self.departures.push((self.last_position, u64::from_le_bytes(crate::id::random())));
+        }
         self.checkpoints += 1;
         self.updated_micros = checkpoint.created_micros;
         self.has_chains |= checkpoint.needs_parent;

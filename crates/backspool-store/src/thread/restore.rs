@@ -13,6 +13,15 @@ impl Thread {
         self.commit(|draft| draft.restore(source))
     }
 
+    /// [`restore`](Self::restore), for only these slots. The active version stays as it is.
+    pub fn restore_slots(&self, source: &Checkpoint, slots: &[String]) -> Result<Checkpoint> {
+        self.commit(|draft| {
+            draft.check_restorable()?;
+            draft.restore_in_part(source);
+            slots.iter().try_for_each(|slot| draft.share(slot, source.slot(slot).value()))
+        })
+    }
+
     /// Takes back the last restore: the slots that it changed, and the active version, become what
     /// they were before it. Other slots keep their later changes. A second undo redoes.
     pub fn undo(&self) -> Result<Checkpoint> {
@@ -66,11 +75,7 @@ impl Thread {
 impl Draft<'_> {
     /// What [`Thread::restore`] does, for a caller that has more to add to the same commit.
     pub fn restore(&mut self, source: &Checkpoint) -> Result<()> {
-        if self.head().is_some_and(|head| head.key().is_some()) {
-            return Err(Error::invalid(
-                "this thread's writer names its own checkpoints, and would not see a restore: go back through it",
-            ));
-        }
+        self.check_restorable()?;
         self.record.reason = Reason::Restore(self.restoration(Some(source)));
         self.take_state(source)?;
         let (active, in_this_thread) = (self.thread.active, source.id().thread == self.thread.id);
@@ -116,6 +121,15 @@ impl Draft<'_> {
         let head = self.head().map(Checkpoint::id);
         if let Reason::Restore(done) | Reason::Undo(done) = &mut self.record.reason {
             done.replaced = head;
+        }
+    }
+
+    fn check_restorable(&self) -> Result<()> {
+        match self.head().and_then(Checkpoint::key) {
+            Some(_) => Err(Error::invalid(
+                "this thread's writer names its own checkpoints, and would not see a restore: go back through it",
+            )),
+            None => Ok(()),
         }
     }
 

@@ -14,7 +14,7 @@ fn is_on_disk(folder: &Path, bytes: &[u8]) -> bool {
 
 #[test]
 fn what_only_a_dropped_thread_held_is_in_no_file_even_where_a_fork_shares_its_beginning() {
-    let (folder, store) = new_store();
+    let (folder, store) = new_folder_store();
     let thread = store.thread("t").unwrap();
     let (public, secret) = (noise(1, 300_000), noise(2, 300_000));
     save_blob(&thread, &[&public[..], &secret].concat()).unwrap();
@@ -99,8 +99,7 @@ fn a_checkpoint_costs_what_changed() {
     let mut sizes = Vec::new();
     for _ in 0..2 {
         // Reopened, so that nothing is remembered of the last save.
-        let thread =
-            backspool_store::Store::open(folder.path()).unwrap().thread(thread.name()).unwrap();
+        let thread = open(folder.path()).thread(thread.name()).unwrap();
         save_blob(&thread, &file).unwrap();
         thread.commit(|d| d.set("list", list.clone()).and(d.set_bytes("text", &text))).unwrap();
         sizes.push(store.size().unwrap());

@@ -1,6 +1,7 @@
 use std::fs;
 use std::path::Path;
 
+use backspool_store::catalog::{Table, Write};
 use backspool_store::{ErrorKind, Store};
 
 use crate::support::*;
@@ -63,9 +64,12 @@ fn a_damaged_row_does_not_spread_and_stops_collection_from_guessing() {
     };
     save(&store);
     drop(store);
-    corrupt(&folder.path().join("catalog.db"), &list[1]);
+    let catalog = open_catalog(folder.path());
+    let mut block = rows(&*catalog, Table::Blocks).remove(0);
+    block.value[300] ^= 1;
+    write_rows(&*catalog, [Write::Put(block.key, block.value)]);
 
-    let store = Store::open(folder.path()).unwrap();
+    let store = open(folder.path());
     let thread = store.thread("t").unwrap();
     assert_eq!(
         thread.get("latest").unwrap().slot("log").read(..).unwrap_err().kind(),
@@ -85,9 +89,8 @@ fn verification_notices_rows_that_are_missing() {
     let (folder, store) = new_store();
     let thread = store.thread("t").unwrap();
     ["a", "b", "c"].into_iter().for_each(|text| drop(append(&thread, text)));
-    let sql = rusqlite::Connection::open(folder.path().join("catalog.db")).unwrap();
-    sql.execute("DELETE FROM checkpoints WHERE key = (SELECT min(key) FROM checkpoints)", [])
-        .unwrap();
+    let catalog = open_catalog(folder.path());
+    write_rows(&*catalog, [Write::Delete(rows(&*catalog, Table::Checkpoints).remove(0).key)]);
     assert_eq!(store.verify().unwrap().damage[0].thread, Some(("local".into(), "t".into())));
 }
 
@@ -111,8 +114,8 @@ fn a_thread_whose_own_row_is_damaged_is_named_and_can_be_dropped_and_holds_nobod
     let (hurt, other) =
         (store.owner("bob").unwrap().thread("hurt").unwrap(), store.thread("t").unwrap());
     append(&hurt, "text");
-    let sql = rusqlite::Connection::open(folder.path().join("catalog.db")).unwrap();
-    sql.execute("UPDATE threads SET value = x'00'", []).unwrap();
+    let catalog = open_catalog(folder.path());
+    write_rows(&*catalog, [Write::Put(rows(&*catalog, Table::Threads).remove(0).key, vec![0])]);
     save_blob(&other, &noise(1, 600_000)).unwrap();
     other.delete().unwrap();
 
@@ -121,6 +124,8 @@ fn a_thread_whose_own_row_is_damaged_is_named_and_can_be_dropped_and_holds_nobod
     assert!(packs(folder.path()).is_empty());
     hurt.delete().unwrap();
     store.collect().unwrap();
-    let left = "SELECT (SELECT count(*) FROM checkpoints) + (SELECT count(*) FROM blocks)";
-    assert_eq!(sql.query_row(left, [], |row| row.get::<_, i64>(0)).unwrap(), 0);
+    assert_eq!(
+        [Table::Checkpoints, Table::Blocks].map(|table| rows(&*catalog, table).len()),
+        [0, 0]
+    );
 }

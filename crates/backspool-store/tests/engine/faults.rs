@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
+use backspool_store::catalog::{Table, Write};
 use backspool_store::{ErrorKind, Result, Store};
 use tempfile::TempDir;
 
@@ -39,9 +40,12 @@ fn template() -> TempDir {
 fn copy_of(template: &Path) -> TempDir {
     let copy = tempfile::tempdir().unwrap();
     fs::create_dir(copy.path().join("packs")).unwrap();
-    for file in files(template) {
+    for file in packs(template) {
         fs::copy(&file, copy.path().join(file.strip_prefix(template).unwrap())).unwrap();
     }
+    let source = open_catalog(template);
+    let all = Table::ALL.into_iter().flat_map(|table| rows(&*source, table));
+    write_rows(&*open_catalog(copy.path()), all.map(|row| Write::Put(row.key, row.value)));
     copy
 }
 
@@ -106,7 +110,7 @@ fn rehearse(template: &Path, operation: Operation) -> (usize, Contents) {
 #[test]
 fn a_fault_at_any_call_leaves_the_old_state_or_the_new() {
     let template = template();
-    let old = contents(&Store::open(copy_of(template.path()).path()).unwrap());
+    let old = contents(&open(copy_of(template.path()).path()));
     for &(name, operation) in WRITES.iter().chain(&[("collect", COLLECT)]) {
         let (calls, new) = rehearse(template.path(), operation);
         for (at, fault) in (0..calls)
@@ -121,7 +125,7 @@ fn a_fault_at_any_call_leaves_the_old_state_or_the_new() {
             let acknowledged = operation(&faulty).is_ok();
             drop(faulty);
 
-            let store = Store::open(folder.path()).unwrap();
+            let store = open(folder.path());
             let found = contents(&store);
             assert!(
                 found == new || found == old && !acknowledged,
@@ -146,7 +150,7 @@ fn interleave(
 ) {
     for at in 0..rehearse(template, first).0 {
         let folder = copy_of(template);
-        let store = Store::open(folder.path()).unwrap();
+        let store = open(folder.path());
         let other = store.clone();
         let (interrupted, _) = open_hooked(folder.path(), move |call| {
             if call == at {

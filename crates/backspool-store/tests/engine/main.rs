@@ -1,6 +1,8 @@
-//! The engine, tested through its public interface on real files.
+//! The engine, tested through its public interface on real files, and again on PostgreSQL.
 
+mod catalog;
 mod collection;
+mod copy;
 mod damage;
 mod faults;
 mod history;

@@ -236,7 +236,7 @@ impl Run {
                 assert_eq!(keep_last(&thread, last).unwrap(), before - model.history.len());
             }
             Op::Collect => drop(self.store.collect().unwrap()),
-            Op::Reopen => self.store = Store::open_with(self.folder.path(), &self.options).unwrap(),
+            Op::Reopen => self.store = crate::support::open_with(self.folder.path(), &self.options),
             _ => {}
         }
         assert_eq!(state(&thread.get("latest").unwrap()), model.state(model.head));
@@ -296,7 +296,7 @@ proptest! {
     ) {
         let folder = tempfile::tempdir().unwrap();
         let options = Options { network_file_system, ..Options::default() };
-        let store = Store::open_with(folder.path(), &options).unwrap();
+        let store = crate::support::open_with(folder.path(), &options);
         let mut run = Run { folder, options, store, model: BTreeMap::new(), forks: 0 };
         ops.iter().for_each(|(target, op)| run.apply(*target, op));
         run.store.collect().unwrap();

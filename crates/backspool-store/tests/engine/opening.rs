@@ -9,7 +9,7 @@ use crate::support::*;
 
 #[test]
 fn a_newer_store_is_refused_and_left_as_it_is() {
-    let (folder, store) = new_store();
+    let (folder, store) = new_folder_store();
     drop(store);
     let catalog = folder.path().join("catalog.db");
     Connection::open(&catalog)
@@ -27,7 +27,7 @@ fn a_newer_store_is_refused_and_left_as_it_is() {
 
 #[test]
 fn a_store_that_was_once_opened_over_a_network_never_uses_a_write_ahead_log_again() {
-    let (folder, store) = new_store();
+    let (folder, store) = new_folder_store();
     append(&store.thread("t").unwrap(), "local");
     assert!(folder.path().join("catalog.db-wal").exists());
     drop(store);
@@ -52,7 +52,7 @@ fn a_store_is_private_to_its_user() {
 
 #[test]
 fn a_lost_or_emptied_catalog_is_not_taken_for_a_new_store() {
-    let (folder, store) = new_store();
+    let (folder, store) = new_folder_store();
     save_blob(&store.thread("t").unwrap(), &noise(1, 1 << 20)).unwrap();
     drop(store);
     fs::write(folder.path().join("catalog.db"), "").unwrap();

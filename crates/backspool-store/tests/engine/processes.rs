@@ -54,7 +54,7 @@ impl Drop for Running {
 
 fn stress(test: &str, network: &str) {
     if let (Ok(folder), Ok(role)) = (env::var("TEST_STORE"), env::var("TEST_ROLE")) {
-        let store = Store::open(folder).unwrap();
+        let store = open(folder.as_ref());
         if role == "collector" {
             collect_for_ever(&store);
         }
@@ -97,7 +97,7 @@ fn stress(test: &str, network: &str) {
         heard.iter().filter_map(|line| Some(line.strip_prefix("acknowledged ")?.to_owned())),
     );
 
-    let store = Store::open(folder.path()).unwrap();
+    let store = open(folder.path());
     store.collect().unwrap();
     assert_sound(&store);
     let log = texts(&store.thread("shared").unwrap().get("latest").unwrap(), "log");

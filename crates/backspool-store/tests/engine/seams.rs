@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use backspool_store::catalog::{Batch, Catalog, Outcome, Row, Scan, SqliteCatalog};
+use backspool_store::catalog::{Batch, Catalog, Outcome, Row, Scan};
 use backspool_store::packs::{FolderPacks, Lease, PackId, PackStorage, UploadId};
 use backspool_store::{Error, ErrorKind, Options, Result, Store};
 
@@ -49,13 +49,12 @@ pub fn open_hooked(
 ) -> (Store, Arc<AtomicUsize>) {
     let (hook, options) =
         (Hook { calls: Arc::default(), before: Arc::new(before) }, Options::default());
-    let catalog =
-        Hooked(SqliteCatalog::open(&folder.join("catalog.db"), &options).unwrap(), hook.clone());
+    let catalog = Hooked(crate::support::open_catalog(folder), hook.clone());
     let packs = Hooked(FolderPacks::new(folder.join("packs")), hook.clone());
     (Store::with_backends(catalog, packs, &options).unwrap(), hook.calls)
 }
 
-impl Catalog for Hooked<SqliteCatalog> {
+impl Catalog for Hooked<Box<dyn Catalog>> {
     fn format(&self) -> Result<u32> {
         self.0.format()
     }

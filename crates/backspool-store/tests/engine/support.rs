@@ -1,14 +1,88 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use backspool_store::{Checkpoint, Item, Policy, Store, Thread, Timestamp};
+use backspool_store::catalog::*;
+use backspool_store::packs::FolderPacks;
+use backspool_store::{Checkpoint, Item, Options, Policy, Store, Thread, Timestamp, format};
 use tempfile::TempDir;
+
+/// With `TEST_POSTGRES` set to a URL, each test's catalog is a schema there, named after its folder.
+pub fn postgres_url(folder: &Path) -> Option<String> {
+    let schema = blake3::hash(folder.as_os_str().as_encoded_bytes()).to_hex();
+    Some(format!("{}?schema=test_{}", std::env::var("TEST_POSTGRES").ok()?, &schema[..16]))
+}
+
+pub fn open_catalog(folder: &Path) -> Box<dyn Catalog> {
+    match postgres_url(folder) {
+        Some(url) => {
+            Box::new(PostgresCatalog::open(&url.parse().unwrap(), &Options::default()).unwrap())
+        }
+        None => {
+            Box::new(SqliteCatalog::open(&folder.join("catalog.db"), &Options::default()).unwrap())
+        }
+    }
+}
+
+/// The whole store is in PostgreSQL, if its catalog is.
+pub fn open_with(folder: &Path, options: &Options) -> Store {
+    Store::open_with(postgres_url(folder).map_or(folder.to_owned(), PathBuf::from), options)
+        .unwrap()
+}
+
+/// Its packs are always files, for tests to count and to harm.
+pub fn open(folder: &Path) -> Store {
+    match postgres_url(folder) {
+        Some(url) => {
+            let catalog =
+                PostgresCatalog::open(&url.parse().unwrap(), &Options::default()).unwrap();
+            Store::with_backends(
+                catalog,
+                FolderPacks::new(folder.join("packs")),
+                &Options::default(),
+            )
+            .unwrap()
+        }
+        None => Store::open(folder).unwrap(),
+    }
+}
 
 pub fn new_store() -> (TempDir, Store) {
     let folder = tempfile::tempdir().unwrap();
+    let store = open(folder.path());
+    (folder, store)
+}
+
+/// For tests of a folder store's own files.
+pub fn new_folder_store() -> (TempDir, Store) {
+    let folder = tempfile::tempdir().unwrap();
     let store = Store::open(folder.path()).unwrap();
     (folder, store)
+}
+
+pub fn scan(table: Table, start: &[u8], end: &[u8], limit: usize, descending: bool) -> Scan {
+    Scan { range: KeyRange { table, start: start.into(), end: end.into() }, limit, descending }
+}
+
+pub fn rows(catalog: &dyn Catalog, table: Table) -> Vec<Row> {
+    catalog.read(&[scan(table, &[], &[u8::MAX; 64], usize::MAX, false)]).unwrap().remove(0)
+}
+
+pub fn batch(preconditions: Vec<(Key, Expect)>, writes: Vec<Write>) -> Arc<Batch> {
+    Arc::new(Batch {
+        stamp: Stamp(fastrand::i64(..)),
+        format: format::CURRENT,
+        preconditions,
+        writes,
+    })
+}
+
+pub fn write_rows(catalog: &dyn Catalog, writes: impl IntoIterator<Item = Write>) {
+    assert_eq!(
+        catalog.apply(batch(Vec::new(), writes.into_iter().collect())).unwrap(),
+        Outcome::Applied
+    );
 }
 
 /// Bytes that do not compress, and so can be searched for in a store's files.

@@ -25,6 +25,7 @@ mod layout;
 mod run;
 mod safetensors;
 mod saved;
+mod shard;
 mod staging;
 mod state;
 
@@ -33,6 +34,7 @@ pub(crate) use self::difference::compare_tensors;
 pub use self::files::FileFormat;
 pub use self::run::Run;
 pub use self::saved::SavedState;
+pub use self::shard::Shard;
 pub use self::state::{State, Tensor, TensorInfo};
 
 /// The names of a run's slots.

@@ -181,7 +181,10 @@ impl Run {
     fn begin(&mut self, step: u64, state: &State) -> Result<Job> {
         self.wait()?;
         state.check()?;
-        let claim = self.claim.take().map_or_else(|| self.thread.claim(), Ok)?;
+        let claim = self
+            .claim
+            .take()
+            .map_or_else(|| self.thread.claim(), |held| held.check().map(|()| held))?;
         if self.base.is_none() && !self.may_restart && self.thread.head()?.is_some() {
             let name = self.thread.name();
             return Err(Error::conflict(format!(

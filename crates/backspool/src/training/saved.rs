@@ -3,8 +3,8 @@
 use indexmap::IndexMap;
 
 use super::slot::{STATE, TENSORS};
-use super::{State, TensorInfo, layout};
-use crate::{Blob, Checkpoint, Draft, Error, ErrorKind, Item, Piece, Result, Thread, json};
+use super::{State, TensorInfo, layout, shard};
+use crate::{Blob, Checkpoint, Draft, Error, ErrorKind, Item, Piece, Result, Thread, Upload, json};
 
 /// A run's checkpoint. Its tensors are read only when asked for.
 pub struct SavedState {
@@ -18,27 +18,11 @@ pub(super) fn commit(
     state: &State,
     place: impl Fn(&mut Draft) -> Result<()>,
 ) -> Result<Checkpoint> {
-    let float_width = |tensor: &super::Tensor<'_>| {
-        tensor.info.float_width().filter(|_| tensor.info.genomes.is_none())
-    };
-    let blobs: Vec<Vec<Piece>> = (state.tensors.iter())
-        .map(|tensor| {
-            layout::cut(&tensor.info, tensor.parts.clone())
-                .into_iter()
-                .map(|parts| Piece { parts, float_width: float_width(tensor) })
-                .collect()
-        })
-        .collect();
     let attempt = || {
-        let (upload, mut items) = (thread.owner().upload(), Vec::new());
-        for (tensor, blob) in state.tensors.iter().zip(upload.write_pieces(&blobs)?) {
-            let info = json::write(&tensor.info)?;
-            items.extend(
-                tensor
-                    .names
-                    .iter()
-                    .map(|name| Item::keyed(name.as_bytes(), &info).referring_to(blob)),
-            );
+        let upload = thread.owner().upload();
+        let mut items = write_tensors(&upload, state)?;
+        for receipt in &state.shards {
+            items.extend(shard::take_over(&upload, receipt)?);
         }
         thread.commit_upload(upload, |draft| {
             place(draft)?;
@@ -57,6 +41,29 @@ pub(super) fn commit(
         .take(3)
         .find(|result| !result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Overtaken))
         .unwrap_or_else(attempt)
+}
+
+/// An item for each name of each tensor.
+pub(super) fn write_tensors(upload: &Upload, state: &State) -> Result<Vec<Item>> {
+    let float_width = |tensor: &super::Tensor<'_>| {
+        tensor.info.float_width().filter(|_| tensor.info.genomes.is_none())
+    };
+    let blobs: Vec<Vec<Piece>> = (state.tensors.iter())
+        .map(|tensor| {
+            layout::cut(&tensor.info, tensor.parts.clone())
+                .into_iter()
+                .map(|parts| Piece { parts, float_width: float_width(tensor) })
+                .collect()
+        })
+        .collect();
+    let mut items = Vec::new();
+    for (tensor, blob) in state.tensors.iter().zip(upload.write_pieces(&blobs)?) {
+        let info = json::write(&tensor.info)?;
+        items.extend(
+            tensor.names.iter().map(|name| Item::keyed(name.as_bytes(), &info).referring_to(blob)),
+        );
+    }
+    Ok(items)
 }
 
 impl SavedState {

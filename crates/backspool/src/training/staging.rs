@@ -34,8 +34,9 @@ impl Staged {
             info: tensor.info.clone(),
             parts: Vec::new(),
         };
-        let State { json, tensors, metrics, lists } = state;
+        let State { json, tensors, metrics, lists, shards } = state;
         let outline = State {
+            shards: shards.clone(),
             json: json.clone(),
             tensors: tensors.iter().map(bare).collect(),
             metrics: metrics.clone(),

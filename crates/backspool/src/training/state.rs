@@ -18,6 +18,8 @@ pub struct State<'a> {
     pub metrics: BTreeMap<String, f64>,
     /// Further slots, each a list that is shared with the last checkpoint's item by item.
     pub lists: BTreeMap<String, Vec<Item>>,
+    /// The [receipts](super::Shard::receipt) of further tensors, which other processes have written.
+    pub shards: Vec<Vec<u8>>,
 }
 
 /// An array, or a population of them.

@@ -1,6 +1,6 @@
 // What the buttons and forms of a thread's history do. Each is named by a `data-action`.
 
-import { call, hasStatus, here, pageUrl, threadUrl } from "./api.js";
+import { call, checkName, hasStatus, here, pageUrl, threadUrl } from "./api.js";
 import * as editor from "./editor.js";
 import { tell } from "./notices.js";
 import { byId, visit, visitPresent } from "./page.js";
@@ -37,7 +37,10 @@ export const actions = {
   visit: ({ url }) => visit(url),
   copy: ({ text }) => navigator.clipboard.writeText(text).then(() => tell("Copied.")),
   "keep-mine": () => editor.resolve(true),
-  "take-theirs": () => editor.resolve(false),
+  "take-theirs"() {
+    const mine = editor.resolve(false);
+    tell("Your text was replaced by theirs.", async () => editor.set(mine));
+  },
 
   async version({ title, description, tone, length }) {
     if (byId("editor")) {
@@ -51,16 +54,20 @@ export const actions = {
   },
 
   async restore({ ref, what }) {
-    await travel("/restore", { ref });
-    tell(`Restored ${what}.`, async () => actions.undo({}));
+    const { id } = await travel("/restore", { ref });
+    tell(`Restored ${what}.`, async () => actions.undo({ head: id }));
   },
 
-  async undo() {
-    await travel("/undo");
+  async undo({ head }) {
+    await travel("/undo", undefined, head).catch((error) => {
+      const later = "There has been other work since. Choose a point in the history instead.";
+      throw hasStatus(error, 412) ? new Error(later) : error;
+    });
     tell("Undone.");
   },
 
   async fork({ ref, name }) {
+    checkName(name);
     await call("POST", threadUrl("/fork"), { ref, name });
     location.assign(pageUrl(name));
   },

@@ -19,6 +19,11 @@ export function threadUrl(route, thread = here) {
   return `/v1/threads/${encodeURIComponent(thread.name)}${route}?${query}`;
 }
 
+/** A browser drops dots from a path. @param {string} name */
+export function checkName(name) {
+  if (["", ".", ".."].includes(name.trim())) throw new Error("A name needs more than dots and spaces.");
+}
+
 /** @param {string} name */
 export function pageUrl(name) {
   return `/thread?${new URLSearchParams({ name, user_id: here.user })}`;

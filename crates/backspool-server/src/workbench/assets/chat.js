@@ -1,10 +1,21 @@
 // Sending, stopping, editing and compacting messages.
 
 import { open, travel } from "./actions.js";
-import { call, hasStatus, threadUrl } from "./api.js";
+import { call, here, threadUrl } from "./api.js";
 import * as editor from "./editor.js";
-import { complain, tell } from "./notices.js";
-import { byId, refresh, visitPresent } from "./page.js";
+import { complain, tell, withdraw } from "./notices.js";
+import { all, byId, refresh, visitPresent } from "./page.js";
+
+/** What branching changes. Undoing it leaves the document alone. */
+const CHAT_SLOTS = ["messages", "steps", "compaction", "chat_messages"];
+
+const field = /** @type {HTMLTextAreaElement} */ (document.querySelector("#composer textarea"));
+const draft = `message ${JSON.stringify([here.user, here.name])}`;
+
+function keepDraft() {
+  if (field.value) localStorage.setItem(draft, field.value);
+  else localStorage.removeItem(draft);
+}
 
 /** Has the model reply, if there is one. The message is stored whether or not this works. */
 async function answer() {
@@ -19,12 +30,14 @@ async function answer() {
 export const actions = {
   answer,
 
-  async send({ content }) {
-    if ("answers" in byId("thread").dataset && document.querySelector("#chat [data-streaming]")) {
-      throw new Error("A reply is still being written. Wait for it, or stop it.");
-    }
+  async send() {
+    const content = field.value;
+    withdraw();
+    // It may have been restored in mid-stream, or its server killed, and so never end.
+    for (const button of all("#chat [data-own]")) await actions.stop({ ...button.dataset });
     await call("POST", threadUrl("/messages"), { role: "user", content });
-    /** @type {HTMLFormElement} */ (byId("composer")).reset();
+    if (field.value.startsWith(content)) field.value = field.value.slice(content.length);
+    keepDraft();
     await answer();
   },
 
@@ -39,14 +52,17 @@ export const actions = {
     tell("Added to the document.");
   },
 
-  edit: ({ index, text }) =>
-    open({ dialog: "branch", index, content: text, head: byId("previewing").dataset.head }),
+  edit: (given) => open({ ...given, dialog: "branch", content: given.text }),
 
-  async branch({ index, content, head }) {
-    await travel("/branch", { index: Number(index), content }, head).catch((error) => {
-      throw hasStatus(error, 412) ? new Error("The conversation has changed. Cancel, and edit it again.") : error;
-    });
-    tell("The chat goes on from your edit.", () => travel("/restore", { ref: head }));
+  async branch({ index, id, text, content }) {
+    await editor.settled();
+    const { json, head } = await call("GET", `${threadUrl("/messages")}&limit=1&cursor=${Number(index) + 1}`);
+    const [now = {}] = json.items;
+    const isSame = id ? String(now.id) === id : typeof now.content !== "string" || now.content.trim() === text.trim();
+    if (!isSame) throw new Error("That message has been replaced meanwhile.");
+    await travel("/branch", { index: Number(index), content }, head);
+    const back = { ref: head?.replace(/^W\/|"/g, ""), slots: CHAT_SLOTS };
+    tell("The chat goes on from your edit.", () => travel("/restore", back));
     await answer();
   },
 
@@ -57,11 +73,11 @@ export const actions = {
 };
 
 export function start() {
-  const form = /** @type {HTMLFormElement} */ (byId("composer"));
-  form.addEventListener("keydown", (event) => {
-    const isSending = event.key === "Enter" && !event.shiftKey && !event.isComposing;
-    if (!isSending || !(event.target instanceof HTMLTextAreaElement)) return;
+  field.value ||= localStorage.getItem(draft) ?? "";
+  field.addEventListener("input", keepDraft);
+  field.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
     event.preventDefault();
-    form.requestSubmit();
+    field.form?.requestSubmit();
   });
 }

@@ -2,7 +2,7 @@
 // replaces only the text that it was typed over.
 
 import { call, hasStatus, here, threadUrl } from "./api.js";
-import { reason } from "./notices.js";
+import { reason, withdraw } from "./notices.js";
 import { byId } from "./page.js";
 
 const PAUSE = 500;
@@ -28,6 +28,9 @@ const isUnsaved = () => area.value !== asTyped(base.text);
 
 export function start() {
   area.addEventListener("input", changed);
+  area.addEventListener("input", withdraw);
+  // Held until the tab closes, so that no other takes its draft over.
+  void navigator.locks?.request(ownDraft, () => new Promise(() => {}));
   addEventListener("beforeunload", (event) => isUnsaved() && event.preventDefault());
   return sync();
 }
@@ -55,50 +58,61 @@ export async function settled() {
 }
 
 /** @param {string} text */
-export function append(text) {
-  area.value = [area.value.trimEnd(), text].filter(Boolean).join("\n\n");
+export function set(text) {
+  area.value = text;
   changed();
 }
 
-/** Ends a conflict. Whichever text is replaced, theirs stays in the history. @param {boolean} keepMine */
+/** @param {string} text */
+export function append(text) {
+  set([area.value.trimEnd(), text].filter(Boolean).join("\n\n"));
+}
+
+/** Ends a conflict, and gives the text that had been typed. @param {boolean} keepMine */
 export function resolve(keepMine) {
+  const mine = area.value;
   if (theirs) base = theirs;
-  if (!keepMine) area.value = base.text;
   showConflict(null);
-  changed();
+  set(keepMine ? mine : base.text);
+  area.focus();
+  return mine;
 }
 
 async function exchange() {
-  if (area.readOnly) await open();
-  if (isUnsaved() && !theirs && (await save())) return;
+  if (isUnsaved() && !theirs && (await save())) return adoptDraft();
   // The head also moves with the chat, so only a change to the text is a conflict.
   const stored = await read();
   if (!isUnsaved() || area.value === stored.text) {
-    const { selectionStart, selectionEnd } = area;
-    if (area.value !== asTyped(stored.text)) {
-      area.value = stored.text;
-      area.setSelectionRange(selectionStart, selectionEnd);
-    }
+    show(asTyped(stored.text));
     base = stored;
   }
+  area.readOnly = false;
   showConflict(stored.text === base.text ? null : stored);
   if (!theirs) base = stored;
   if (!theirs && isUnsaved() && !(await save())) later(PAUSE);
   keepDraft();
+  await adoptDraft();
 }
 
-/** Takes over any text that an earlier tab never saved. */
-async function open() {
-  base = await read();
-  area.value = base.text;
-  const left = Object.keys(localStorage).find((key) => key.startsWith(drafts));
-  if (left) {
-    const draft = JSON.parse(localStorage.getItem(left) ?? "");
-    [base, area.value] = [draft.base, draft.text];
-    localStorage.removeItem(left);
-    keepDraft();
-  }
-  area.readOnly = false;
+/** Shows another writer's text, with the caret by the same words. @param {string} text */
+function show(text) {
+  const { value, selectionStart, selectionEnd } = area;
+  if (value === text) return;
+  const isAfter = text.startsWith(value.slice(0, selectionStart));
+  const shift = isAfter ? 0 : text.length - value.length;
+  area.value = text;
+  area.setSelectionRange(selectionStart + shift, selectionEnd + shift);
+}
+
+/** Takes over text that a closed tab never saved, one draft at a time. */
+async function adoptDraft() {
+  const open = (await navigator.locks?.query())?.held?.map((lock) => lock.name) ?? [];
+  const left = Object.keys(localStorage).find((key) => key.startsWith(drafts) && !open.includes(key));
+  if (!left || isUnsaved()) return;
+  const draft = JSON.parse(localStorage.getItem(left) ?? "");
+  localStorage.removeItem(left);
+  base = draft.base;
+  set(draft.text);
 }
 
 async function read() {

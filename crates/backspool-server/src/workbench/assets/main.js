@@ -19,7 +19,7 @@ async function act(source, given) {
     await actions[source.dataset.action ?? ""](given);
     dialog?.close();
   } catch (error) {
-    if (dialog) dialog.querySelector("[role=alert]")?.replaceChildren(reason(error));
+    if (dialog?.open) dialog.querySelector("[role=alert]")?.replaceChildren(reason(error));
     else complain(error);
   }
   source.ariaBusy = null;

@@ -21,6 +21,11 @@ export function tell(words, undo) {
   byId("notices").replaceChildren(notice);
 }
 
+/** Takes back any offer to undo, which would now undo later work too. */
+export function withdraw() {
+  byId("notices").replaceChildren();
+}
+
 /** @param {unknown} error */
 export function complain(error) {
   tell(reason(error));

@@ -50,7 +50,7 @@ export async function refresh() {
 function replace(old, fresh) {
   const unfolded = new Map(all("details[id]", old).map((one) => [one.id, one.hasAttribute("open")]));
   /** @param {Element} one */
-  const identity = (one) => one.id || `${one.closest("[aria-label]")?.ariaLabel} ${one.textContent}`;
+  const identity = (one) => one.id || `${one.closest("[aria-label]")?.ariaLabel} ${one.getAttribute("data-index")} ${one.textContent}`;
   const focused = document.activeElement;
   const hadFocus = focused && focused !== old && old.contains(focused) && identity(focused);
 

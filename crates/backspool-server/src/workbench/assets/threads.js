@@ -1,12 +1,13 @@
 // The list of threads: searching it, adding to it, and filling in the sizes.
 
-import { call, hasStatus, here, pageUrl, threadUrl } from "./api.js";
+import { call, checkName, hasStatus, here, pageUrl, threadUrl } from "./api.js";
 import { complain, tell } from "./notices.js";
 import { all, byId, refresh, spellBytes, visit } from "./page.js";
 
 /** @type {Record<string, import("./actions.js").Action>} */
 export const actions = {
   async create({ name }) {
+    checkName(name);
     const url = threadUrl("/document", { name, user: here.user });
     await call("PUT", url, { content: "" }, null).catch((error) => {
       throw hasStatus(error, 412) ? new Error("There is already a thread of that name.") : error;

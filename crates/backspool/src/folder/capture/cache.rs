@@ -139,7 +139,7 @@ pub fn remove_stale(store: &Store) -> Result<()> {
 }
 
 fn folder(store: &Store) -> Option<PathBuf> {
-    Some(store.folder()?.join("cache"))
+    Some(store.location()?.local_folder()?.join("cache"))
 }
 
 /// The file is the records, the header, the header's length and a checksum.

@@ -48,8 +48,8 @@ impl Capture {
         let mut metadata = folder.metadata(repository.as_ref())?;
         let cache = CacheFile::of(owner, &folder.root);
         let (base, cached) = cache.load(owner)?.unzip();
-        let excluded =
-            repository.iter().flat_map(Repository::own_folders).chain(owner.store().folder());
+        let local = owner.store().location().and_then(crate::Location::local_folder);
+        let excluded = repository.iter().flat_map(Repository::own_folders).chain(local.as_deref());
         let scanner = Scanner {
             root: &folder.root,
             cache: Records::index(cached.as_deref().unwrap_or_default()),

@@ -36,8 +36,12 @@ pub struct CheckpointInfo {
 impl CheckpointManager {
     /// Opens the store in `folder`, creating it if need be.
     pub fn new(folder: impl AsRef<Path>) -> Result<Self> {
+        let crate::Location::Folder(folder) = crate::Location::parse(folder)? else {
+            return Err(crate::Error::invalid(
+                "the manager keeps files beside its store, so that must be a folder",
+            ));
+        };
         let store = Store::open(&folder)?;
-        let folder = store.folder().unwrap_or(folder.as_ref()).to_owned();
         Ok(Self { folder, run: Run::new(store.thread(THREAD)?), is_portable: false })
     }
 

@@ -72,6 +72,7 @@ impl Checkpoint {
             BEST: placeholder(BEST),
         });
         let state = State {
+            shards: Vec::new(),
             json: json.to_string().into(),
             tensors: vec![
                 Tensor::population(

@@ -1,0 +1,339 @@
+//! One attempt to bring a thread up to date in the target.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::{Copied, items};
+use crate::catalog::{Batch, Expect, Key, Row, Stamp};
+use crate::checkpoint::CheckpointRecord;
+use crate::error::tolerate_damage;
+use crate::maintenance::trace::{Depth, Journal, Tracer};
+use crate::partition::Partition;
+use crate::rows::PAGE;
+use crate::thread::ThreadRecord;
+use crate::{CheckpointKey, Error, Result, Thread, keys};
+
+/// A commit is made at this many checkpoints, or chunks, which is what an interruption can cost.
+const AT_ONCE: usize = 1024;
+
+type Positioned = (u32, Arc<CheckpointRecord>);
+
+pub struct Transfer<'a> {
+    source: &'a Partition,
+    target: &'a Partition,
+    key: Key,
+    original: ThreadRecord,
+    /// The target's row as it will be after the next commit, and its stamp now.
+    copy: ThreadRecord,
+    stamp: Option<Stamp>,
+    /// What it has visited is held by a checkpoint that the target has, as long as `stamp` stands.
+    tracer: Tracer<'a>,
+    /// When salvaging, it tells which checkpoints are whole.
+    checker: Option<Tracer<'a>>,
+    pending: Vec<Positioned>,
+    /// The keys of the checkpoints that have been sent.
+    sent_keys: HashSet<CheckpointKey>,
+    copied: &'a mut Copied,
+}
+
+impl<'a> Transfer<'a> {
+    /// `false` if it lost a race in the target.
+    pub fn run(
+        thread: &'a Thread,
+        target: &'a Thread,
+        salvages: bool,
+        copied: &'a mut Copied,
+    ) -> Result<bool> {
+        let (source, target) = (thread.partition(), target.partition());
+        let key = keys::thread(source.scope, thread.name());
+        let Some((original, attachments)) = snapshot(source, &key)? else {
+            return Err(Error::not_found(format!("thread {:?} is gone", thread.name())));
+        };
+        let (copy, stamp) = match target.catalog().get(key.clone())? {
+            Some(row) => (ThreadRecord::decode(&row)?, Some(row.stamp)),
+            None => {
+                let new = ThreadRecord::new(&original.owner, &original.name, original.kind);
+                (
+                    ThreadRecord {
+                        id: original.id,
+                        created_micros: original.created_micros,
+                        ..new
+                    },
+                    None,
+                )
+            }
+        };
+        let (tracer, checker) = (
+            Tracer::new(source, Depth::Structure),
+            salvages.then(|| Tracer::new(source, Depth::Bytes)),
+        );
+        let (pending, sent_keys) = Default::default();
+        let mut transfer = Self {
+            source,
+            target,
+            key,
+            original,
+            copy,
+            stamp,
+            tracer,
+            checker,
+            pending,
+            sent_keys,
+            copied,
+        };
+        transfer.copied.has_diverged = transfer.has_diverged()?;
+        if transfer.copied.has_diverged
+            || transfer.copy.last_position > transfer.original.last_position
+        {
+            return Ok(true);
+        }
+        Ok(transfer.send_checkpoints()? && transfer.finish(attachments)?)
+    }
+
+    fn has_diverged(&self) -> Result<bool> {
+        let common = self.copy.last_position.min(self.original.last_position);
+        let departures = |record: &ThreadRecord| {
+            record.departures.iter().copied().filter(|(at, _)| *at <= common).collect::<Vec<_>>()
+        };
+        // A store whose files were copied by hand records no departure, and only its times differ.
+        let made_at = |partition: &Partition, record: &ThreadRecord| match record.last_position
+            == common
+        {
+            true => Ok::<_, Error>(Some(record.updated_micros).filter(|_| common > 0)),
+            false => Ok(self.checkpoint_in(partition, common)?.map(|found| found.created_micros)),
+        };
+        let times = made_at(self.source, &self.original)?.zip(made_at(self.target, &self.copy)?);
+        Ok(self.copy.id != self.original.id
+            || departures(&self.copy) != departures(&self.original)
+            || times.is_some_and(|(here, there)| here != there))
+    }
+
+    fn send_checkpoints(&mut self) -> Result<bool> {
+        let (source, id, had) = (self.source, self.original.id, self.copy.last_position);
+        // Any checkpoint may have been amended, so then all are compared.
+        let first = if self.copy.amendments == self.original.amendments { had + 1 } else { 1 };
+        if first > self.original.last_position {
+            return Ok(true);
+        }
+        self.pass_over_what_is_there()?;
+        self.tracer.journal = Some(Journal::default());
+        for rows in source
+            .catalog()
+            .pages(keys::checkpoints(id, first..self.original.last_position + 1).first(PAGE))
+        {
+            let rows = rows?;
+            let position = |row: &Row| keys::checkpoint_id(&row.key).position;
+            let (old, new) = rows.split_at(rows.partition_point(|row| position(row) <= had));
+            let theirs = self.target.catalog().get_each(old.iter().map(|row| row.key.clone()))?;
+            for (row, theirs) in
+                old.iter().zip(theirs).filter_map(|(row, theirs)| Some((row, theirs?)))
+            {
+                let (theirs, slots) =
+                    (theirs.decode::<CheckpointRecord>()?, row.decode::<CheckpointRecord>()?.slots);
+                if theirs.slots != slots {
+                    self.add(position(row), Ok(CheckpointRecord { slots, ..theirs }))?;
+                }
+            }
+            for row in new {
+                self.add(position(row), row.decode())?;
+                let chunks = self.tracer.journal.as_ref().map_or(0, |journal| journal.chunks.len());
+                if self.pending.len().max(chunks) >= AT_ONCE && !self.commit(Batch::new(), false)? {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// What the target's head holds need not even be asked about.
+    fn pass_over_what_is_there(&mut self) -> Result<()> {
+        let head = self
+            .copy
+            .head_position()
+            .map(|at| self.checkpoint_in(self.source, at))
+            .transpose()?
+            .flatten();
+        if let (Some(_), Some((_, theirs))) = (head, &self.copy.head)
+            && self.tracer.values(theirs.slots.values())?.is_some()
+        {
+            self.tracer = Tracer::new(self.source, Depth::Structure);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, position: u32, checkpoint: Result<CheckpointRecord>) -> Result<()> {
+        if let Some(checker) = &mut self.checker
+            && checkpoint.as_ref().map_or(Ok(true), |found| {
+                checker.values(found.slots.values()).map(|verdict| verdict.is_some())
+            })?
+        {
+            self.copied.damaged += 1;
+            return Ok(());
+        }
+        let checkpoint = checkpoint?;
+        self.tracer.values(checkpoint.slots.values())?.map_or(Ok(()), Err)?;
+        self.pending.push((position, Arc::new(checkpoint)));
+        Ok(())
+    }
+
+    /// The last commit, which also makes the thread's row and attachments those of the source.
+    fn finish(&mut self, attachments: Vec<Row>) -> Result<bool> {
+        let (id, mut batch) = (self.original.id, Batch::new());
+        let theirs = self.target.catalog().walk(keys::attachment(id, &[]).and_below());
+        let mut theirs: HashMap<Key, Row> =
+            theirs.map(|row| row.map(|row| (row.key.clone(), row))).collect::<Result<_>>()?;
+        for row in attachments {
+            let (old, bytes) = (theirs.remove(&row.key), tolerate_damage(row.decode::<&[u8]>())?);
+            if old.as_ref().is_some_and(|old| old.value == row.value)
+                || bytes.is_err() && self.checker.is_some()
+            {
+                continue;
+            }
+            batch.expect(
+                row.key.clone(),
+                old.map_or(Expect::Absent, |old| Expect::Stamped(old.stamp)),
+            );
+            batch.put(row.key.clone(), &serde_bytes::Bytes::new(bytes?));
+        }
+        // These were not deleted, but became part of their checkpoint.
+        self.sent_keys
+            .extend(self.pending.iter().filter_map(|(_, checkpoint)| checkpoint.key.clone()));
+        let was_taken_in = |key: &Key| {
+            CheckpointKey::of_attachment(keys::filed_name(key))
+                .is_some_and(|key| self.sent_keys.contains(&key))
+        };
+        theirs
+            .into_values()
+            .filter(|row| was_taken_in(&row.key))
+            .for_each(|row| batch.delete_unchanged(row.key, row.stamp));
+
+        let is_current =
+            self.stamp.is_some() && self.copy.last_position == self.original.last_position;
+        if is_current && batch.writes.is_empty() && self.pending.is_empty() {
+            return Ok(true);
+        }
+        self.commit(batch, true)
+    }
+
+    fn commit(&mut self, mut batch: Batch, is_last: bool) -> Result<bool> {
+        let (pending, had) = (std::mem::take(&mut self.pending), self.copy.last_position);
+        let Journal { chunks, items } =
+            self.tracer.journal.replace(Journal::default()).unwrap_or_default();
+        let upload = crate::Upload::new(self.target);
+        let bytes = upload.fetch_from(self.source, &chunks)?
+            + items::send(self.source, self.target, items, &mut batch)?;
+        upload.publish(&mut batch)?;
+
+        batch.expect(self.key.clone(), self.stamp.map_or(Expect::Absent, Expect::Stamped));
+        if self.stamp.is_none() {
+            batch.put(keys::thread_name(self.copy.id), &(&self.copy.owner, &self.copy.name));
+        }
+        self.file(&pending, &mut batch);
+        if is_last {
+            self.catch_up(&pending)?;
+        }
+        let reached = self.copy.last_position;
+        if reached > had {
+            self.copy.departures =
+                self.original.departures.iter().copied().filter(|(at, _)| *at <= reached).collect();
+            self.copy.is_copy = true;
+        }
+        batch.put(self.key.clone(), &self.copy);
+        self.stamp = Some(batch.stamp);
+        let is_applied = self.target.catalog().try_apply(batch)?;
+        if is_applied {
+            self.copied.checkpoints +=
+                pending.iter().filter(|(position, _)| *position > had).count() as u64;
+            self.copied.bytes += bytes;
+        }
+        Ok(is_applied)
+    }
+
+    /// Adds the checkpoints' rows, and takes them into the thread's as if they were being written.
+    fn file(&mut self, checkpoints: &[Positioned], batch: &mut Batch) {
+        let mut filed = BTreeMap::new();
+        for (position, checkpoint) in checkpoints {
+            let id = self.copy.id_at(*position);
+            self.sent_keys.extend(checkpoint.key.clone());
+            if *position <= self.copy.last_position {
+                self.copy.rewrite(batch, id, CheckpointRecord::clone(checkpoint));
+                continue;
+            }
+            // Its parent may have been pruned from either store, and undo must not count on it.
+            let (undoable, is_main) = (
+                self.copy.undoable,
+                checkpoint.key.as_ref().is_none_or(|key| key.namespace.is_empty()),
+            );
+            self.copy.last_position = position - 1;
+            self.copy.add(checkpoint, is_main);
+            self.copy.undoable = undoable.filter(|_| checkpoint.reason.restoration().is_none());
+            batch.put(keys::checkpoint(id), checkpoint);
+            if let Some(version) = &checkpoint.version {
+                batch.put(keys::version(id.thread, version.number), &id);
+            }
+            filed.extend(checkpoint.key.as_ref().map(|key| (key.bytes(), position)));
+        }
+        filed
+            .into_iter()
+            .for_each(|(key, position)| batch.put(keys::caller_key(self.copy.id, &key), position));
+        self.copy.last_number = self.copy.last_number.max(self.original.last_number);
+    }
+
+    /// Takes the source's head, undo and active version, as far as the target has them.
+    fn catch_up(&mut self, pending: &[Positioned]) -> Result<()> {
+        let find = |position: u32| match pending.iter().find(|(at, _)| *at == position) {
+            Some((_, checkpoint)) => Ok(Some(Arc::clone(checkpoint))),
+            None => self.checkpoint_in(self.target, position).map(|found| found.map(Arc::new)),
+        };
+        let (original, mut copy) = (&self.original, self.copy.clone());
+        copy.head = match original.head_position() {
+            Some(position) => find(position)?.map(|head| (position, head)).or(copy.head),
+            None => None,
+        };
+        if let Some((restore, replaced)) = original.undoable
+            && find(restore)?.is_some()
+            && replaced.map(find).transpose()?.is_none_or(|found| found.is_some())
+        {
+            copy.undoable = original.undoable;
+        }
+        let is_there = |number: u32| {
+            let is_pending = pending.iter().any(|(_, one)| {
+                one.version.as_ref().is_some_and(|version| version.number == number)
+            });
+            Ok::<_, Error>(
+                is_pending
+                    || self.target.catalog().stamp(keys::version(copy.id, number))?.is_some(),
+            )
+        };
+        copy.active = original
+            .active
+            .map(is_there)
+            .transpose()?
+            .and_then(|is_there| original.active.filter(|_| is_there));
+        (copy.last_position, copy.last_version) = (original.last_position, original.last_version);
+        (copy.updated_micros, copy.amendments) = (original.updated_micros, original.amendments);
+        copy.policy = copy.policy.or(original.policy.clone());
+        self.copy = copy;
+        Ok(())
+    }
+
+    fn checkpoint_in(
+        &self,
+        partition: &Partition,
+        position: u32,
+    ) -> Result<Option<CheckpointRecord>> {
+        let row = partition.catalog().get(keys::checkpoint(self.original.id_at(position)))?;
+        Ok(row.and_then(|row| row.decode().ok()))
+    }
+}
+
+/// A thread's row and its attachments, as they were at one moment.
+fn snapshot(source: &Partition, key: &Key) -> Result<Option<(ThreadRecord, Vec<Row>)>> {
+    let Some(row) = source.catalog().get(key.clone())? else { return Ok(None) };
+    let id = ThreadRecord::decode(&row)?.id;
+    let scans =
+        [key.clone().alone().first(1), keys::attachment(id, &[]).and_below().first(usize::MAX)];
+    let mut answers = source.catalog().read(&scans)?;
+    let record = answers[0].first().map(ThreadRecord::decode).transpose()?;
+    Ok(record.filter(|record| record.id == id).zip(answers.pop()))
+}
