@@ -24,14 +24,16 @@ class Backspool:
             "BACKSPOOL_STORE": str(self.store),
             "TZ": "UTC",
         }
-        self.servers = []
+        self.servers, self.prefix = [], []
 
     def run(self, *args, status=0, prefix=(), **options):
         options = {"cwd": self.cwd, "env": self.env, "text": True, "timeout": 120, **options}
         if "input" not in options:
             options["stdin"] = subprocess.DEVNULL
-        done = subprocess.run([*prefix, BINARY, *args], capture_output=True, **options)
-        assert done.returncode == status, done.stderr
+        done = subprocess.run(
+            [*self.prefix, *prefix, BINARY, *args], capture_output=True, **options
+        )
+        assert status in (None, done.returncode), done.stderr
         return done
 
     def __call__(self, *args, **options):

@@ -101,7 +101,7 @@ class PgBouncer(Service):
             f"[databases]\n* = host=127.0.0.1 port={self.postgres.port}\n[pgbouncer]\n"
             f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
             "auth_type = scram-sha-256\nauth_file = users\npool_mode = transaction\n"
-            "default_pool_size = 2\nmax_prepared_statements = 0\n"
+            "default_pool_size = 2\n"
         )
         return [*NOT_AS_ROOT, shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "settings"]
 

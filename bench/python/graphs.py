@@ -5,7 +5,6 @@ import itertools
 import operator
 import random
 import statistics
-import sys
 import sysconfig
 import time
 import uuid
@@ -23,7 +22,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.graph.message import _messages_delta_reducer
-from table import disk_usage, row, scratch, seconds
+from table import disk_usage, row, run_wanted, scratch, seconds
 
 TURN = 4
 
@@ -225,6 +224,5 @@ def large() -> None:
         row("10,000 steps, stored", disk_usage(first), DELTA.name, disk_usage(second))
 
 
-for benchmark in (invokes, reading, small, large):
-    if f"graphs/{benchmark.__name__}".startswith(tuple(sys.argv[1:]) or ""):
-        benchmark()
+if __name__ == "__main__":
+    run_wanted("graphs", invokes, reading, small, large)

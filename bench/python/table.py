@@ -1,6 +1,7 @@
 """Timing, sizing, and rows in the same form as the Rust benchmarks print."""
 
 import gc
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -50,3 +51,10 @@ def row(measure: str, ours: float, peer: str, theirs: float, gain: float | None 
         f"| {measure} | {spell(ours)} | {peer}: {spell(theirs)} | {ratio} | {verdict} |",
         flush=True,
     )
+
+
+def run_wanted(suite: str, *benchmarks: Callable[[], None]) -> None:
+    """Those whose names start with an argument, or with none all."""
+    for benchmark in benchmarks:
+        if f"{suite}/{benchmark.__name__}".startswith(tuple(sys.argv[1:]) or ""):
+            benchmark()

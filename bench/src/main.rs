@@ -7,6 +7,7 @@ mod engine;
 mod folders;
 mod hooks;
 mod measure;
+mod objects;
 mod server;
 
 use anyhow::Result;
@@ -29,6 +30,7 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
     ("agents/context", agents::context),
     ("agents/import", agents::import_and_search),
     ("hooks", hooks::without_and_with_a_long_transcript),
+    ("objects", objects::beside_the_plain_client),
     ("folders/small", folders::small),
     ("folders/medium", folders::medium),
     ("folders/large", folders::large),

@@ -25,6 +25,8 @@ mod draft;
 mod durable;
 mod error;
 pub mod format;
+#[cfg(test)]
+mod fuzz;
 mod id;
 mod keys;
 pub mod limits;

@@ -1,11 +1,17 @@
+//! What a process remembers of its own writes, to spare reading them back.
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::catalog::Stamp;
+use crate::catalog::{Key, Stamp};
 use crate::id::ThreadId;
-use crate::{Item, Value};
+use crate::thread::ThreadRecord;
+use crate::{Item, Kind, Value};
+
+/// How many threads' rows are remembered.
+const THREADS: usize = 1024;
 
 /// The bytes in each of the two generations.
 const GENERATION: usize = 32 << 20;
@@ -54,5 +60,36 @@ impl Recent {
         if lists.young_weight > GENERATION {
             (lists.old, lists.young_weight) = (std::mem::take(&mut lists.young), 0);
         }
+    }
+}
+
+/// The row that this process last wrote for each thread. A commit may start from it without reading,
+/// since its batch demands that the row is still the same.
+#[derive(Default)]
+pub struct LastRows(Mutex<HashMap<Key, LastRow>>);
+
+#[derive(Clone)]
+pub struct LastRow {
+    pub record: ThreadRecord,
+    pub stamp: Stamp,
+    /// Whether nobody else had written since the commit before. If they had, they probably will again.
+    pub was_alone: bool,
+}
+
+impl LastRows {
+    pub fn take(&self, key: &Key) -> Option<LastRow> {
+        self.0.lock().remove(key)
+    }
+
+    pub fn identity(&self, key: &Key) -> Option<(ThreadId, Kind)> {
+        self.0.lock().get(key).map(|last| (last.record.id, last.record.kind))
+    }
+
+    pub fn put(&self, key: Key, last: LastRow) {
+        let mut rows = self.0.lock();
+        if rows.len() >= THREADS {
+            rows.clear();
+        }
+        rows.insert(key, last);
     }
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::catalog::{Batch, Catalog, Expect, Key, KeyRange, Outcome, Row, Scan, Stamp, Write};
-use crate::{Error, Result, format, id};
+use crate::{Error, ErrorKind, Result, format, id};
 
 /// How many rows one step of a long scan fetches.
 pub const PAGE: usize = 256;
@@ -43,7 +43,13 @@ impl Row {
 impl Batch {
     pub(crate) fn new() -> Self {
         let stamp = Stamp(i64::from_le_bytes(id::random()));
-        Self { stamp, format: format::CURRENT, preconditions: Vec::new(), writes: Vec::new() }
+        Self {
+            stamp,
+            format: format::CURRENT,
+            preconditions: Vec::new(),
+            writes: Vec::new(),
+            frees_space: false,
+        }
     }
 
     pub(crate) fn expect(&mut self, key: Key, expect: Expect) {
@@ -93,9 +99,29 @@ impl dyn Catalog {
         Ok(self.get(key)?.map(|row| row.stamp))
     }
 
-    /// Visits a whole range in ascending order.
+    /// Visits a whole range in ascending order. Where the catalog's own structure is damaged there is
+    /// an error, with whatever can be reached on either side of it.
     pub(crate) fn walk(&self, range: KeyRange) -> impl Iterator<Item = Result<Row>> {
-        self.pages(range.first(PAGE)).flat_map(each)
+        let mut rest = range.clone();
+        self.pages(range.first(PAGE)).flat_map(move |page| match page {
+            Ok(rows) => {
+                rest.start = rows
+                    .last()
+                    .map_or(std::mem::take(&mut rest.start), |last| last.key.successor());
+                rows.into_iter().map(Ok).collect()
+            }
+            Err(damage) if damage.kind() == ErrorKind::Damaged => self.around(damage, rest.clone()),
+            Err(error) => vec![Err(error)],
+        })
+    }
+
+    fn around(&self, damage: Error, mut range: KeyRange) -> Vec<Result<Row>> {
+        let singly =
+            |scan| self.pages(scan).map_while(|page| page.ok()?.pop()).collect::<Vec<Row>>();
+        let before = singly(range.clone().first(1));
+        range.start = before.last().map_or(range.start, |last| last.key.successor());
+        let after = singly(range.last(1)).into_iter().rev();
+        before.into_iter().map(Ok).chain([Err(damage)]).chain(after.map(Ok)).collect()
     }
 
     /// Repeats a scan until its range is used up. Different pages may see different snapshots.

@@ -8,7 +8,7 @@ use crate::catalog::{Catalog, PostgresCatalog, SqliteCatalog, Table};
 use crate::durable::create_private_folder;
 use crate::packs::{FolderPacks, PackStorage};
 use crate::postgres::{Pool, PostgresPacks};
-use crate::recent::Recent;
+use crate::recent::{LastRows, Recent};
 use crate::turns::Turns;
 use crate::{
     Checkpoint, CheckpointId, DEFAULT_OWNER, Error, ErrorKind, Location, Owner, Result, Settings,
@@ -31,6 +31,8 @@ pub struct Options {
     /// Brings a PostgreSQL store to this program's format, which shuts older programs out. A
     /// folder always is.
     pub migrate: bool,
+    /// Opens a folder even if its latest writes are known to be lost, to read what remains.
+    pub salvage: bool,
 }
 
 impl Default for Options {
@@ -41,6 +43,7 @@ impl Default for Options {
             network_file_system: forced,
             short_lived: false,
             migrate: false,
+            salvage: false,
         }
     }
 }
@@ -63,6 +66,7 @@ pub(crate) struct Shared {
     busy_timeout: Duration,
     pub turns: Turns,
     pub recent: Recent,
+    pub last_rows: LastRows,
 }
 
 impl Shared {
@@ -80,6 +84,7 @@ impl Shared {
             busy_timeout: options.busy_timeout,
             turns: Turns::default(),
             recent: Recent::default(),
+            last_rows: LastRows::default(),
         }
     }
 
@@ -87,8 +92,9 @@ impl Shared {
         create_private_folder(folder)?;
         let (catalog, packs) = (folder.join(CATALOG), FolderPacks::new(folder.join("packs")));
         // A new catalog would disown the packs, and the next collection would delete them.
-        let has_remains =
-            || Ok::<_, Error>(SqliteCatalog::log_size(&catalog) > 0 || !packs.list()?.is_empty());
+        let has_remains = || {
+            Ok::<_, Error>(SqliteCatalog::has_left_traces(&catalog) || !packs.list()?.is_empty())
+        };
         if !catalog.exists() && has_remains()? && !catalog.exists() {
             return Err(Error::damaged(format!("{} is missing", catalog.display())));
         }
@@ -127,7 +133,8 @@ impl Store {
     /// Whether there is a store at `location`.
     pub fn exists(location: impl AsRef<Path>) -> Result<bool> {
         match Location::parse(location)? {
-            Location::Folder(folder) => Ok(folder.join(CATALOG).exists()),
+            Location::Folder(folder) => Ok(folder.join(CATALOG).exists()
+                || SqliteCatalog::has_left_traces(&folder.join(CATALOG))),
             Location::Postgres(url) => PostgresCatalog::exists(&url),
         }
     }

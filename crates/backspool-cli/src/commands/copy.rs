@@ -1,7 +1,7 @@
 use std::ffi::OsString;
 
 use backspool::summary::newest_threads;
-use backspool::{Copied, Copier, ErrorKind, Location, Progress, Store, Thread};
+use backspool::{Copied, Copier, ErrorKind, Location, Options, Progress, Store, Thread};
 use serde::Serialize;
 
 use crate::failure::{Failure, Outcome};
@@ -44,7 +44,9 @@ impl Args {
         if target == cli.location()? {
             return Err(Failure::usage("that is the store itself"));
         }
-        let (source, mut report) = (cli.open()?, Report::default());
+        let options = Options { salvage: self.salvage, ..Options::default() };
+        let (source, mut report) =
+            (Store::open_with(cli.existing()?.unredacted(), &options)?, Report::default());
         let (listed, damage) = match (&cli.thread, &cli.user) {
             (Some(_), _) => (vec![cli.thread()?.info()?], Vec::new()),
             (None, Some(_)) => newest_threads(cli.owner_in(&source)?.threads())?,

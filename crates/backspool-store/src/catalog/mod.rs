@@ -26,6 +26,11 @@ pub trait Catalog: Send + Sync {
     /// a row that it put still bears its id. After an error the batch may or may not have landed.
     fn apply(&self, batch: Arc<Batch>) -> Result<Outcome>;
 
+    /// Fails if its own structure is damaged, so that a scan could miss rows.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Gives the space of deleted rows back to the system, and leaves no trace of their bytes.
     fn compact(&self) -> Result<()>;
 
@@ -139,6 +144,8 @@ pub struct Batch {
     pub preconditions: Vec<(Key, Expect)>,
     /// What changes.
     pub writes: Vec<Write>,
+    /// Whether it is a step towards freeing space, and so may use what is set aside for a full disk.
+    pub frees_space: bool,
 }
 
 /// What became of a batch.

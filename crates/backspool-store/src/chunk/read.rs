@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::{ChunkRecord, Extent, Place, codec};
 use crate::catalog::{Batch, Expect, Row};
+use crate::error::tolerate_damage;
 use crate::id::ChunkId;
 use crate::partition::Partition;
 use crate::{Error, Result, keys, parallel};
@@ -88,7 +89,11 @@ impl Partition {
     }
 
     fn fetch(&self, ids: &[ChunkId]) -> Result<Vec<Result<Fetched>>> {
-        let rows = self.catalog().get_each(ids.iter().map(|&id| keys::chunk(self.scope, id)))?;
+        let rows = self.catalog().get_each(ids.iter().map(|&id| keys::chunk(self.scope, id)));
+        let rows = match tolerate_damage(rows)? {
+            Ok(rows) => rows,
+            Err(damage) => return Ok(ids.iter().map(|_| Err(damage.clone())).collect()),
+        };
         let open = |(id, row): (&ChunkId, Option<Row>)| {
             let row = row.ok_or_else(|| Error::damaged(format!("chunk {id:?} is missing")))?;
             let record: ChunkRecord = row.decode()?;

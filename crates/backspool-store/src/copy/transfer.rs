@@ -46,7 +46,7 @@ impl<'a> Transfer<'a> {
     ) -> Result<bool> {
         let (source, target) = (thread.partition(), target.partition());
         let key = keys::thread(source.scope, thread.name());
-        let Some((original, attachments)) = snapshot(source, &key)? else {
+        let Some((original, attachments)) = snapshot(source, &key, salvages)? else {
             return Err(Error::not_found(format!("thread {:?} is gone", thread.name())));
         };
         let (copy, stamp) = match target.catalog().get(key.clone())? {
@@ -117,29 +117,26 @@ impl<'a> Transfer<'a> {
         }
         self.pass_over_what_is_there()?;
         self.tracer.journal = Some(Journal::default());
-        for rows in source
-            .catalog()
-            .pages(keys::checkpoints(id, first..self.original.last_position + 1).first(PAGE))
+        let (mut rows, mut amendable) = (
+            source
+                .catalog()
+                .walk(keys::checkpoints(id, first..self.original.last_position + 1))
+                .peekable(),
+            Vec::new(),
+        );
+        while let Some(row) = rows.next_if(|row| row.as_ref().is_ok_and(|row| position(row) <= had))
         {
-            let rows = rows?;
-            let position = |row: &Row| keys::checkpoint_id(&row.key).position;
-            let (old, new) = rows.split_at(rows.partition_point(|row| position(row) <= had));
-            let theirs = self.target.catalog().get_each(old.iter().map(|row| row.key.clone()))?;
-            for (row, theirs) in
-                old.iter().zip(theirs).filter_map(|(row, theirs)| Some((row, theirs?)))
-            {
-                let (theirs, slots) =
-                    (theirs.decode::<CheckpointRecord>()?, row.decode::<CheckpointRecord>()?.slots);
-                if theirs.slots != slots {
-                    self.add(position(row), Ok(CheckpointRecord { slots, ..theirs }))?;
-                }
+            amendable.push(row?);
+            if amendable.len() == PAGE {
+                self.add_amended(&std::mem::take(&mut amendable))?;
             }
-            for row in new {
-                self.add(position(row), row.decode())?;
-                let chunks = self.tracer.journal.as_ref().map_or(0, |journal| journal.chunks.len());
-                if self.pending.len().max(chunks) >= AT_ONCE && !self.commit(Batch::new(), false)? {
-                    return Ok(false);
-                }
+        }
+        self.add_amended(&amendable)?;
+        for row in rows {
+            self.add(row.and_then(|row| Ok((position(&row), row.decode()?))))?;
+            let chunks = self.tracer.journal.as_ref().map_or(0, |journal| journal.chunks.len());
+            if self.pending.len().max(chunks) >= AT_ONCE && !self.commit(Batch::new(), false)? {
+                return Ok(false);
             }
         }
         Ok(true)
@@ -161,16 +158,31 @@ impl<'a> Transfer<'a> {
         Ok(())
     }
 
-    fn add(&mut self, position: u32, checkpoint: Result<CheckpointRecord>) -> Result<()> {
+    fn add_amended(&mut self, ours: &[Row]) -> Result<()> {
+        let theirs = self.target.catalog().get_each(ours.iter().map(|row| row.key.clone()))?;
+        for (ours, theirs) in
+            ours.iter().zip(theirs).filter_map(|(ours, theirs)| Some((ours, theirs?)))
+        {
+            let (theirs, CheckpointRecord { slots, .. }) =
+                (theirs.decode::<CheckpointRecord>()?, ours.decode()?);
+            if theirs.slots != slots {
+                self.add(Ok((position(ours), CheckpointRecord { slots, ..theirs })))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, read: Result<(u32, CheckpointRecord)>) -> Result<()> {
+        let read = tolerate_damage(read)?;
         if let Some(checker) = &mut self.checker
-            && checkpoint.as_ref().map_or(Ok(true), |found| {
+            && read.as_ref().map_or(Ok(true), |(_, found)| {
                 checker.values(found.slots.values()).map(|verdict| verdict.is_some())
             })?
         {
             self.copied.damaged += 1;
             return Ok(());
         }
-        let checkpoint = checkpoint?;
+        let (position, checkpoint) = read?;
         self.tracer.values(checkpoint.slots.values())?.map_or(Ok(()), Err)?;
         self.pending.push((position, Arc::new(checkpoint)));
         Ok(())
@@ -322,18 +334,33 @@ impl<'a> Transfer<'a> {
         partition: &Partition,
         position: u32,
     ) -> Result<Option<CheckpointRecord>> {
-        let row = partition.catalog().get(keys::checkpoint(self.original.id_at(position)))?;
-        Ok(row.and_then(|row| row.decode().ok()))
+        let row = tolerate_damage(
+            partition.catalog().get(keys::checkpoint(self.original.id_at(position))),
+        )?;
+        Ok(row.unwrap_or(None).and_then(|row| row.decode().ok()))
     }
 }
 
+fn position(checkpoint: &Row) -> u32 {
+    keys::checkpoint_id(&checkpoint.key).position
+}
+
 /// A thread's row and its attachments, as they were at one moment.
-fn snapshot(source: &Partition, key: &Key) -> Result<Option<(ThreadRecord, Vec<Row>)>> {
+fn snapshot(
+    source: &Partition,
+    key: &Key,
+    salvages: bool,
+) -> Result<Option<(ThreadRecord, Vec<Row>)>> {
     let Some(row) = source.catalog().get(key.clone())? else { return Ok(None) };
     let id = ThreadRecord::decode(&row)?.id;
     let scans =
         [key.clone().alone().first(1), keys::attachment(id, &[]).and_below().first(usize::MAX)];
-    let mut answers = source.catalog().read(&scans)?;
+    let mut answers = match tolerate_damage(source.catalog().read(&scans))? {
+        Err(_) if salvages => {
+            vec![vec![row], source.catalog().walk(scans[1].range.clone()).flatten().collect()]
+        }
+        answers => answers?,
+    };
     let record = answers[0].first().map(ThreadRecord::decode).transpose()?;
     Ok(record.filter(|record| record.id == id).zip(answers.pop()))
 }

@@ -49,8 +49,8 @@ pub struct Draft<'a> {
 /// A draft with nothing left to do but apply its batch.
 pub(crate) struct Ready {
     pub checkpoint: Checkpoint,
-    /// `None` if the commit was skipped, and `checkpoint` is the head.
-    pub batch: Option<Batch>,
+    /// With the thread's new row. `None` if the commit was skipped, and `checkpoint` is the head.
+    pub batch: Option<(Batch, ThreadRecord)>,
     pub lists: BTreeMap<String, List>,
 }
 
@@ -239,6 +239,10 @@ impl<'a> Draft<'a> {
         }
         batch.put(keys::checkpoint(id), &record);
         batch.put(keys::thread(handle.partition().scope, handle.name()), &thread);
-        Ok(Ready { checkpoint: Checkpoint::new(handle, id, record), batch: Some(batch), lists })
+        Ok(Ready {
+            checkpoint: Checkpoint::new(handle, id, record),
+            batch: Some((batch, thread)),
+            lists,
+        })
     }
 }

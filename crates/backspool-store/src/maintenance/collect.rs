@@ -18,7 +18,7 @@ use crate::id::{Scope, ThreadId};
 use crate::partition::Partition;
 use crate::sequence::block::Block;
 use crate::thread::ThreadRecord;
-use crate::{Error, Result, Store, keys};
+use crate::{Error, ErrorKind, Result, Store, keys};
 
 /// How many rows one transaction sweeps.
 const SWEEP_AT_ONCE: usize = 512;
@@ -49,6 +49,8 @@ impl Store {
     /// is removed, and the error comes once the rest has been collected.
     pub fn collect(&self) -> Result<Collection> {
         let size_before = self.size()?;
+        // Rows that a scan cannot reach would pass for garbage, or hold what then does.
+        self.catalog().check()?;
         let swept = tolerate_damage(self.sweep())?;
         self.catalog().compact()?;
         swept.and(Ok(Collection { size_before, size_after: self.size()? }))
@@ -189,13 +191,34 @@ impl Sweep<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        let mut batch = Arc::new(std::mem::replace(&mut self.batch, Batch::new()));
-        while !batch.writes.is_empty()
-            && let Outcome::Refused(changed) = self.partition.catalog().apply(Arc::clone(&batch))?
-        {
-            let batch = Arc::make_mut(&mut batch);
-            batch.preconditions.retain(|(key, _)| *key != changed);
-            batch.writes.retain(|write| !matches!(write, Write::Put(key, _) | Write::Delete(key) if *key == changed));
+        let batch = std::mem::replace(&mut self.batch, Batch::new());
+        self.apply(Arc::new(Batch { frees_space: true, ..batch }))
+    }
+
+    fn apply(&self, mut batch: Arc<Batch>) -> Result<()> {
+        while !batch.writes.is_empty() {
+            match self.partition.catalog().apply(Arc::clone(&batch)) {
+                Ok(Outcome::Applied) => break,
+                Ok(Outcome::Refused(changed)) => {
+                    let batch = Arc::make_mut(&mut batch);
+                    batch.preconditions.retain(|(key, _)| *key != changed);
+                    batch.writes.retain(|write| !matches!(write, Write::Put(key, _) | Write::Delete(key) if *key == changed));
+                }
+                // Half as much needs half the room.
+                Err(error) if error.kind() == ErrorKind::Full && batch.writes.len() > 1 => {
+                    let (first, half) = (Arc::make_mut(&mut batch), Batch::new());
+                    let at = first.writes.len() / 2;
+                    let (preconditions, writes) =
+                        (first.preconditions.split_off(at), first.writes.split_off(at));
+                    self.apply(Arc::new(Batch {
+                        preconditions,
+                        writes,
+                        frees_space: true,
+                        ..half
+                    }))?;
+                }
+                Err(error) => return Err(error),
+            }
         }
         Ok(())
     }

@@ -34,7 +34,7 @@ fn cancel_abandoned_uploads(store: &Store) -> Result<HashSet<UploadId>> {
     let registered = store.catalog().walk(keys::uploads()).collect::<Result<Vec<_>>>()?;
     let leased: HashSet<UploadId> = store.packs()?.leased()?.into_iter().collect();
     let alive: HashSet<Key> = leased.iter().map(|&upload| keys::upload(upload)).collect();
-    let mut batch = Batch::new();
+    let mut batch = Batch { frees_space: true, ..Batch::new() };
     registered
         .into_iter()
         .filter(|row| !alive.contains(&row.key))

@@ -247,7 +247,7 @@ impl<'a> Tracer<'a> {
             return Ok(());
         }
         for row in partition.catalog().walk(keys::blocks(partition.scope, id, scanned..u64::MAX)) {
-            let row = row?;
+            let Ok(row) = tolerate_damage(row)? else { continue };
             let Ok(block) = row.decode::<Block>() else { continue };
             let positions = block.positions.clone();
             let span =

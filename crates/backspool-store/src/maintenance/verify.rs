@@ -38,11 +38,12 @@ impl Store {
     pub fn verify(&self) -> Result<Verification> {
         let mut report = Verification::default();
         let whole = |report: &mut Verification| -> Result<()> {
+            tolerate_damage(self.catalog().check())?
+                .unwrap_or_else(|damage| report.add(None, None, &damage));
             let mut threads = Vec::new();
             for row in self.catalog().walk(keys::whole(Table::Threads)) {
-                let row = row?;
-                match ThreadRecord::decode(&row) {
-                    Ok(record) => threads.push((Row { value: Vec::new(), ..row }, record)),
+                match tolerate_damage(row.and_then(|row| Ok((ThreadRecord::decode(&row)?, row))))? {
+                    Ok((record, row)) => threads.push((Row { value: Vec::new(), ..row }, record)),
                     Err(damage) => report.add(None, None, &damage),
                 }
             }
@@ -74,10 +75,12 @@ fn verify_owner(
         let thread = partition.store.owner(&record.owner)?.thread(&record.name)?;
         let mut found = 0;
         for row in catalog.walk(keys::checkpoints(record.id, 0..record.last_position + 1)) {
-            let row = row?;
+            // The count below then names the thread.
+            let Ok(row) = tolerate_damage(row)? else { continue };
             found += 1;
             let verdict = match Checkpoint::decode(&thread, &row) {
-                Ok(checkpoint) => tracer.values(checkpoint.record.slots.values())?,
+                Ok(checkpoint) => tolerate_damage(tracer.values(checkpoint.record.slots.values()))?
+                    .unwrap_or_else(Some),
                 Err(damage) => Some(damage),
             };
             let Some(damage) = verdict else { continue };
@@ -89,11 +92,10 @@ fn verify_owner(
                 tracer = Tracer::new(partition, Depth::Bytes);
             }
         }
-        let versions =
-            catalog.walk(keys::versions(record.id, u32::MAX)).collect::<Result<Vec<_>>>()?;
-        let named = catalog.stamp(keys::thread_name(record.id))?.is_some();
-        let complete =
-            named && (found, versions.len() as u32) == (record.checkpoints, record.versions);
+        let versions = catalog.walk(keys::versions(record.id, u32::MAX)).flatten().count();
+        let named = tolerate_damage(catalog.stamp(keys::thread_name(record.id)))?
+            .is_ok_and(|found| found.is_some());
+        let complete = named && (found, versions as u32) == (record.checkpoints, record.versions);
         if !complete && catalog.stamp(row.key.clone())? == Some(row.stamp) {
             report.add(Some(record), None, &Error::damaged("rows of its history are missing"));
         }

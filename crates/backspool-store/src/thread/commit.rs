@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Kind, Thread, ThreadRecord};
 use crate::catalog::{Batch, Expect, Key, Outcome, Table};
+use crate::recent::LastRow;
 use crate::{Checkpoint, Draft, Error, ErrorKind, Result, Upload, keys};
 
 impl Thread {
@@ -79,34 +80,43 @@ impl Thread {
         given: Option<&Upload>,
         mut edit: impl FnMut(&mut Draft) -> Result<()>,
     ) -> Result<Checkpoint> {
-        let catalog = self.partition().catalog();
+        let (catalog, shared) = (self.partition().catalog(), &self.owner.store().0);
         let mut last_refusal: Option<Key> = None;
         self.write(|| {
-            let (record, stamp) = self.load_to_write()?.unzip();
+            let last = shared.last_rows.take(&self.key());
+            let last_stamp = last.as_ref().map(|last| last.stamp);
+            let guess = last.filter(|last| last.was_alone && self.admits(&last.record));
+            let is_guess = guess.is_some();
+            let loaded = guess
+                .map_or_else(|| self.load_to_write(), |last| Ok(Some((last.record, last.stamp))))?;
+            let (record, stamp) = loaded.unzip();
             let mut batch = Batch::new();
             batch.expect(self.key(), stamp.map_or(Expect::Absent, Expect::Stamped));
             let record = record.unwrap_or_else(|| self.begin(&mut batch));
 
             let own = self.owner.upload();
             let mut draft = Draft::new(self, record, given.unwrap_or(&own), batch);
-            let ready = match edit(&mut draft).and_then(|()| draft.finish()) {
-                Ok(ready) => ready,
-                // What the draft read may have been pruned and collected since the head moved on.
-                Err(error)
-                    if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged)
-                        && catalog.stamp(self.key())? != stamp =>
-                {
-                    return Ok(None);
+            let ready = edit(&mut draft).and_then(|()| draft.finish());
+            // With no batch to test it, a guess must be checked. And what a draft read may have been
+            // pruned and collected since the head moved on.
+            let may_be_stale = match &ready {
+                Ok(ready) => is_guess && ready.batch.is_none(),
+                Err(error) => {
+                    is_guess || matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Damaged)
                 }
-                Err(error) => return Err(error),
             };
-            let outcome = match ready.batch {
-                Some(batch) => catalog.apply(Arc::new(batch))?,
-                None => Outcome::Applied,
-            };
+            if may_be_stale && catalog.stamp(self.key())? != stamp {
+                return Ok(None);
+            }
+            let (ready, mut outcome) = (ready?, Outcome::Applied);
+            if let Some((batch, record)) = ready.batch {
+                let last = LastRow { record, stamp: batch.stamp, was_alone: stamp == last_stamp };
+                outcome = catalog.apply(Arc::new(batch))?;
+                (outcome == Outcome::Applied).then(|| shared.last_rows.put(self.key(), last));
+            }
             let Outcome::Refused(key) = outcome else {
                 for (slot, list) in ready.lists {
-                    self.owner.store().0.recent.put(ready.checkpoint.id().thread, slot, list);
+                    shared.recent.put(ready.checkpoint.id().thread, slot, list);
                 }
                 return Ok(Some(ready.checkpoint));
             };
@@ -122,6 +132,13 @@ impl Thread {
                 _ => Ok(None),
             }
         })
+    }
+
+    /// Whether this handle may write to a thread with that row.
+    fn admits(&self, record: &ThreadRecord) -> bool {
+        let head = record.head_position().map(|position| record.id_at(position));
+        self.kind.is_none_or(|kind| kind == record.kind)
+            && self.demanded_head.is_none_or(|demanded| demanded == head)
     }
 
     pub(super) fn begin(&self, batch: &mut Batch) -> ThreadRecord {

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Thread, ThreadRecord};
+use super::Thread;
 use crate::catalog::{Batch, Expect, Row, Stamp};
 use crate::id::ThreadId;
 use crate::{Checkpoint, CheckpointId, Error, Result, keys, limits};
@@ -77,10 +77,13 @@ impl Thread {
         mut change: impl FnMut(Option<&[u8]>) -> Result<Vec<u8>>,
     ) -> Result<()> {
         let (catalog, mut old) = (self.partition().catalog(), None::<Attachment>);
+        let remembered = self.owner.store().0.last_rows.identity(&self.key());
+        let mut guess = remembered.filter(|(_, kind)| self.kind.is_none_or(|own| own == *kind));
         self.owner.store().retry(|| {
             let mut batch = Batch::new();
-            let id = match self.load()? {
-                Some((ThreadRecord { id, .. }, _)) => {
+            let load = || self.load().map(|loaded| loaded.map(|(record, _)| record.id));
+            let id = match guess.take().map_or_else(load, |(id, _)| Ok(Some(id)))? {
+                Some(id) => {
                     batch.expect(keys::thread_name(id), Expect::Present);
                     id
                 }

@@ -76,7 +76,7 @@ impl Thread {
                 Err(_) => Some(self.search_for_id()?).zip(catalog.stamp(self.key())?),
             }
             .ok_or_else(|| self.missing())?;
-            let mut batch = Batch::new();
+            let mut batch = Batch { frees_space: true, ..Batch::new() };
             batch.delete_unchanged(self.key(), stamp);
             // Its versions, keys and attachments are filed beneath its name.
             let ranges = id
@@ -106,6 +106,7 @@ impl Thread {
         batch: &mut Batch,
         doomed: &[Checkpoint],
     ) -> Result<()> {
+        batch.frees_space = true;
         for checkpoint in doomed {
             Index { thread: self, id: record.id }.forget(checkpoint, batch)?;
             forget_version(record, batch, checkpoint);

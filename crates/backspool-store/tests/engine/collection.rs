@@ -32,7 +32,11 @@ fn what_only_a_dropped_thread_held_is_in_no_file_even_where_a_fork_shares_its_be
     let collection = store.collect().unwrap();
     assert!(!secrets.iter().any(|secret| is_on_disk(folder.path(), secret)));
     assert!(collection.size_before - collection.size_after > 300_000);
-    let on_disk: u64 = files(folder.path()).iter().map(|file| file.metadata().unwrap().len()).sum();
+    let on_disk: u64 = files(folder.path())
+        .iter()
+        .filter(|file| !file.ends_with("reserve"))
+        .map(|file| file.metadata().unwrap().len())
+        .sum();
     assert!(on_disk < collection.size_after + 40_000, "the space is back with the system");
     assert!(state(&fork.get("latest").unwrap()) == before);
 }

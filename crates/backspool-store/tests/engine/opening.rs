@@ -35,7 +35,7 @@ fn a_store_that_was_once_opened_over_a_network_never_uses_a_write_ahead_log_agai
         let options = Options { network_file_system, ..Options::default() };
         let store = Store::open_with(folder.path(), &options).unwrap();
         assert_eq!(texts(&append(&store.thread("t").unwrap(), "more"), "log")[0], "local");
-        assert_eq!(files(folder.path()), [folder.path().join("catalog.db")]);
+        assert!(!folder.path().join("catalog.db-wal").exists());
     }
 }
 

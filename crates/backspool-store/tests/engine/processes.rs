@@ -1,9 +1,11 @@
 //! Real processes on one store: this test binary runs itself as each of them.
+//! `SOAK_SECONDS` keeps them at it for that long.
 
 use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
+use std::time::Instant;
 use std::{env, thread};
 
 use backspool_store::{ErrorKind, Store};
@@ -19,7 +21,7 @@ fn blob_for(step: u64) -> Vec<u8> {
 }
 
 fn write_for_ever(store: &Store, name: &str) -> ! {
-    let (shared, own) = (store.thread("shared").unwrap(), store.thread(name).unwrap());
+    let (shared, own) = (store.thread("shared").unwrap(), store.thread(&name[..1]).unwrap());
     for step in 0.. {
         append(&shared, &format!("{name} {step} {}", "x".repeat(900)));
         println!("\nacknowledged {name} {step}");
@@ -29,9 +31,25 @@ fn write_for_ever(store: &Store, name: &str) -> ! {
             }
             assert!(load_blob(&own.get("latest").unwrap()).unwrap() == blob_for(step));
             keep_last(&own, 1).unwrap();
+            keep_last(&shared, 20).unwrap();
         }
     }
     unreachable!()
+}
+
+/// Reads heads that are being replaced, pruned and collected.
+fn read_for_ever(store: &Store) -> ! {
+    loop {
+        for info in store.threads().map(Result::unwrap).filter(|info| info.name != "shared") {
+            let blob = store
+                .thread(&info.name)
+                .unwrap()
+                .read_head(|head| load_blob(head.unwrap()))
+                .unwrap();
+            assert!((0..15).any(|step| blob == blob_for(step)));
+        }
+        thread::sleep(std::time::Duration::from_millis(20));
+    }
 }
 
 fn collect_for_ever(store: &Store) -> ! {
@@ -55,10 +73,11 @@ impl Drop for Running {
 fn stress(test: &str, network: &str) {
     if let (Ok(folder), Ok(role)) = (env::var("TEST_STORE"), env::var("TEST_ROLE")) {
         let store = open(folder.as_ref());
-        if role == "collector" {
-            collect_for_ever(&store);
+        match &*role {
+            "collector" => collect_for_ever(&store),
+            "reader" => read_for_ever(&store),
+            _ => write_for_ever(&store, &role),
         }
-        write_for_ever(&store, &role);
     }
     let folder = tempfile::tempdir().unwrap();
     let (lines, heard) = mpsc::channel();
@@ -74,11 +93,17 @@ fn stress(test: &str, network: &str) {
         thread::spawn(move || output.lines().try_for_each(|line| lines.send(line.unwrap())));
         Running(child)
     };
-    let roles = (0..WRITERS).map(|n| format!("writer-{n}")).chain(["collector".into()]);
+    let roles =
+        (0..WRITERS).map(|n| format!("{n}-first")).chain(["collector".into(), "reader".into()]);
     let mut running: Vec<Running> = roles.map(start).collect();
 
     let (mut acknowledged, mut collections) = (BTreeSet::new(), 0);
-    while acknowledged.len() < ACKNOWLEDGEMENTS || collections < 5 {
+    let (started, soak) =
+        (Instant::now(), env::var("SOAK_SECONDS").map_or(0, |seconds| seconds.parse().unwrap()));
+    while acknowledged.len() < ACKNOWLEDGEMENTS
+        || collections < 5
+        || started.elapsed().as_secs() < soak
+    {
         let line = heard.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
         assert!(
             running.iter_mut().all(|one| one.0.try_wait().unwrap().is_none()),
@@ -88,8 +113,8 @@ fn stress(test: &str, network: &str) {
         let Some(write) = line.strip_prefix("acknowledged ") else { continue };
         acknowledged.insert(write.to_owned());
         if acknowledged.len() % 25 == 0 {
-            running[acknowledged.len() / 25 % WRITERS] =
-                start(format!("after-{}", acknowledged.len()));
+            let place = acknowledged.len() / 25 % WRITERS;
+            running[place] = start(format!("{place}-{}", acknowledged.len()));
         }
     }
     drop((running, lines));

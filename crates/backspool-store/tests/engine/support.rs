@@ -75,6 +75,7 @@ pub fn batch(preconditions: Vec<(Key, Expect)>, writes: Vec<Write>) -> Arc<Batch
         format: format::CURRENT,
         preconditions,
         writes,
+        frees_space: false,
     })
 }
 
@@ -134,7 +135,10 @@ pub fn files(folder: &Path) -> Vec<PathBuf> {
 }
 
 pub fn packs(folder: &Path) -> Vec<PathBuf> {
-    files(folder).into_iter().filter(|path| path.extension().unwrap() == "pack").collect()
+    files(folder)
+        .into_iter()
+        .filter(|path| path.extension().is_some_and(|end| end == "pack"))
+        .collect()
 }
 
 #[track_caller]

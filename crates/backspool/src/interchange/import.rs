@@ -11,6 +11,12 @@ use super::{chatgpt, claude, messages, native};
 use crate::Progress;
 use crate::{Error, ErrorKind, Json, Owner, Result};
 
+/// Chats compress about tenfold. Far more is the mark of a zip bomb.
+const MAX_EXPANSION: u64 = 100;
+
+/// The most JSON objects in one conversation. Each takes far more memory than its text may.
+const MAX_OBJECTS: usize = 2_000_000;
+
 /// Imports ChatGPT and Claude.ai exports, OpenAI-style messages, and Backspool's own JSON Lines.
 ///
 /// It holds one conversation in memory at a time. Importing the same thing again adds nothing, and
@@ -125,7 +131,13 @@ impl Importer {
             return self.skip(name.to_owned(), &"it has no JSON file in it");
         }
         entries.iter().try_for_each(|entry| match archive.by_name(entry) {
-            Ok(content) => self.import_json(&format!("{name}/{entry}"), content),
+            Ok(content) if content.size() > content.compressed_size().saturating_mul(MAX_EXPANSION).max(32 << 20) => {
+                self.skip(format!("{name}/{entry}"), &format!("it unpacks to over {MAX_EXPANSION} times its size; if it is sound, unzip it first"))
+            }
+            Ok(content) => {
+                let declared = content.size();
+                self.import_json(&format!("{name}/{entry}"), content.take(declared + 1))
+            }
             Err(error) => self.skip(format!("{name}/{entry}"), &error),
         })
     }
@@ -154,7 +166,7 @@ impl Importer {
                         title.as_deref().unwrap_or(&stem),
                         values == 1,
                     ),
-                    false if loose_bytes > MAX_CONVERSATION => {
+                    false if loose_bytes > MAX_CONVERSATION || loose.len() >= MAX_OBJECTS => {
                         Err(Error::invalid("the conversation is over the size limit"))
                     }
                     false => {
@@ -188,6 +200,9 @@ impl Importer {
         title: &str,
         is_first: bool,
     ) -> Result<()> {
+        if memchr::memchr_iter(b'{', text.as_bytes()).count() > MAX_OBJECTS {
+            return Err(Error::invalid(format!("it has over {MAX_OBJECTS} objects")));
+        }
         let linear =
             || messages::read(text).map(|messages| Tree::linear(title, messages, is_first));
         let tree = match probe {

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 use crate::Progress;
 use crate::{Error, Result};
 
-/// The most bytes of JSON in one conversation, which is also what stops a zip bomb.
+/// The most bytes of JSON in one conversation.
 pub const MAX_CONVERSATION: usize = 256 << 20;
 
 /// How much is read at a time, and is looked at to tell the file's shape.

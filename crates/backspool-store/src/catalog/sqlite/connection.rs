@@ -38,6 +38,9 @@ pub fn create(path: &Path, networked: bool) -> Result<()> {
 
 pub fn open(path: &Path, busy_timeout: Duration) -> rusqlite::Result<Connection> {
     let connection = Connection::open_with_flags(path, flags())?;
+    // The log's files stay, even when emptied: a reader that may not write cannot do without them,
+    // and on a full disk they could not be made again.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     connection.busy_timeout(busy_timeout)?;
     connection.set_prepared_statement_cache_capacity(64);
     // EXTRA is FULL, plus a sync of the folder once a rollback journal has been unlinked.
@@ -49,9 +52,7 @@ pub fn open(path: &Path, busy_timeout: Duration) -> rusqlite::Result<Connection>
     Ok(connection)
 }
 
-/// The log's files stay, even when emptied: a reader that may not write cannot do without them.
 pub fn close(connection: Connection, empty_log: bool) -> rusqlite::Result<()> {
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     if empty_log {
         connection.busy_timeout(Duration::ZERO)?;
         connection.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?;

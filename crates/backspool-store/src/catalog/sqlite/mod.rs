@@ -3,7 +3,9 @@
 mod connection;
 mod group_commit;
 mod mount;
+mod reserve;
 mod statements;
+mod witness;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -13,7 +15,8 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, ErrorCode};
 
 use self::group_commit::GroupCommit;
-use super::{Batch, Catalog, Outcome, Row, Scan};
+use self::witness::Witness;
+use super::{Batch, Catalog, Outcome, Row, Scan, Write};
 use crate::process::{self, AtWork, Connections};
 use crate::{Error, ErrorKind, Options, Result};
 
@@ -32,6 +35,7 @@ pub struct SqliteCatalog {
     /// A stack, so that a lone caller always gets the connection whose page cache is warm.
     idle: Arc<Mutex<Vec<Connection>>>,
     commits: GroupCommit,
+    witness: Witness,
     /// Until this is known, closing must leave the files as they were found.
     is_ours: bool,
 }
@@ -50,10 +54,16 @@ impl SqliteCatalog {
             options: options.clone(),
             idle: Arc::default(),
             commits: GroupCommit::default(),
+            witness: Witness::new(folder, options.short_lived),
             is_ours: false,
         };
         process::register(Arc::<Mutex<_>>::downgrade(&catalog.idle));
         crate::format::check_readable(catalog.format()?).map_err(|e| e.context(path.display()))?;
+        if !options.salvage {
+            catalog
+                .witness
+                .check(|| catalog.with_connection(|connection| statements::commits(connection)))?;
+        }
         if networked {
             // Never the other way: the host that serves the folder sees it as a local disk.
             catalog.with_connection(|connection| connection::use_rollback_journal(connection))?;
@@ -62,11 +72,35 @@ impl SqliteCatalog {
         Ok(catalog)
     }
 
-    /// The size of the write-ahead log of the catalog at `path`.
-    pub(crate) fn log_size(path: &Path) -> u64 {
+    /// Whether the files that go with a catalog at `path` show that there was one.
+    pub(crate) fn has_left_traces(path: &Path) -> bool {
+        Self::log_size(path) > 0 || path.with_file_name(witness::FILE).exists()
+    }
+
+    fn log_size(path: &Path) -> u64 {
         let mut log = path.as_os_str().to_owned();
         log.push("-wal");
         std::fs::metadata(log).map_or(0, |log| log.len())
+    }
+
+    fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new("."))
+    }
+
+    fn commit(&self, group: &[Arc<Batch>]) -> Result<Vec<Result<Outcome>>> {
+        let size = |write: &Write| if let Write::Put(_, value) = write { value.len() } else { 0 };
+        let is_large =
+            group.iter().flat_map(|batch| &batch.writes).map(size).sum::<usize>() > 256 << 10;
+        let is_counted = self.witness.is_due(is_large);
+        let (outcomes, count) =
+            self.with_connection(|connection| statements::apply(connection, group, is_counted))?;
+        if let Some(count) = count {
+            self.witness.note(count);
+            if !group.iter().any(|batch| batch.frees_space) {
+                reserve::keep(self.folder(), self.size().unwrap_or(0));
+            }
+        }
+        Ok(outcomes)
     }
 
     /// Waits for locks a little at a time, so that the host can fork or interrupt in between.
@@ -133,13 +167,34 @@ impl Catalog for SqliteCatalog {
     }
 
     fn apply(&self, batch: Arc<Batch>) -> Result<Outcome> {
-        self.commits.submit(batch, |group| {
-            self.with_connection(|connection| statements::apply(connection, group))
+        let submit = || self.commits.submit(Arc::clone(&batch), |group| self.commit(group));
+        match submit() {
+            Err(error) if error.kind() == ErrorKind::Full && batch.frees_space => {
+                reserve::release(self.folder());
+                self.with_connection(|connection| statements::rewind_log(connection))?;
+                submit()
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        let problem = self.with_connection(|connection| statements::first_problem(connection))?;
+        problem.map_or(Ok(()), |problem| {
+            Err(Error::damaged(format!("{}: {problem}", self.path.display())))
         })
     }
 
     fn compact(&self) -> Result<()> {
-        self.with_connection(|connection| statements::compact(connection))
+        let rebuild = || self.with_connection(|connection| statements::rebuild(connection));
+        rebuild().or_else(|error| {
+            if error.kind() != ErrorKind::Full {
+                return Err(error);
+            }
+            reserve::release(self.folder());
+            self.with_connection(|connection| statements::shrink(connection))?;
+            rebuild().map_err(|error| error.context("the space is freed, but erasing its traces needs as much again as the catalog takes"))
+        })
     }
 
     fn size(&self) -> Result<u64> {
@@ -152,6 +207,9 @@ fn explain(path: &Path, error: &rusqlite::Error) -> Error {
     let kind = match (error, error.sqlite_error_code()) {
         (_, Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked)) => ErrorKind::Busy,
         (_, Some(ErrorCode::DiskFull)) => ErrorKind::Full,
+        _ if error.sqlite_extended_error_code() == Some(rusqlite::ffi::SQLITE_IOERR_SHMSIZE) => {
+            ErrorKind::Full
+        }
         (_, Some(ErrorCode::TooBig)) => ErrorKind::Invalid,
         (_, Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase))
         | (InvalidColumnType(..) | FromSqlConversionFailure(..) | IntegralValueOutOfRange(..), _) => {

@@ -22,6 +22,9 @@ macro_rules! sql {
 }
 
 pub fn create_tables(connection: &Connection) -> Result<()> {
+    // It lets the file shrink where there is no room to rebuild it.
+    connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+    connection.execute_batch("CREATE TABLE commits (count INT); INSERT INTO commits VALUES (0)")?;
     for table in Table::ALL {
         connection.execute_batch(match table {
             // Large rows need an index of their own: in a table without row ids, a search reads
@@ -41,6 +44,16 @@ pub fn create_tables(connection: &Connection) -> Result<()> {
 
 pub fn format(connection: &Connection) -> Result<u32> {
     connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))
+}
+
+pub fn commits(connection: &Connection) -> Result<i64> {
+    connection.query_row("SELECT count FROM commits", [], |row| row.get(0))
+}
+
+pub fn first_problem(connection: &Connection) -> Result<Option<String>> {
+    let verdict: String =
+        connection.query_row("PRAGMA integrity_check(1)", [], |row| row.get(0))?;
+    Ok(Some(verdict).filter(|verdict| verdict != "ok"))
 }
 
 pub fn size(connection: &Connection) -> Result<u64> {
@@ -71,8 +84,13 @@ fn scan(connection: &Connection, Scan { range, limit, descending }: &Scan) -> Re
     rows.take(*limit).collect()
 }
 
-/// Applies a group of batches in one transaction. Each is accepted or refused by itself.
-pub fn apply(connection: &Connection, group: &[Arc<Batch>]) -> Result<Vec<crate::Result<Outcome>>> {
+/// Applies a group of batches in one transaction. Each is accepted or refused by itself. If it
+/// `is_counted` and wrote anything, the count of commits comes back too.
+pub fn apply(
+    connection: &Connection,
+    group: &[Arc<Batch>],
+    is_counted: bool,
+) -> Result<(Vec<crate::Result<Outcome>>, Option<i64>)> {
     run(connection, "BEGIN IMMEDIATE")?;
     let mut outcomes = Vec::with_capacity(group.len());
     for batch in group {
@@ -82,8 +100,15 @@ pub fn apply(connection: &Connection, group: &[Arc<Batch>]) -> Result<Vec<crate:
             false => Err(format::changed_under_us(found)),
         });
     }
+    let count = || {
+        connection
+            .prepare_cached("UPDATE commits SET count = count + 1 RETURNING count")?
+            .query_row([], |row| row.get(0))
+    };
+    let has_written = outcomes.iter().any(|outcome| matches!(outcome, Ok(Outcome::Applied)));
+    let count = (is_counted && has_written).then(count).transpose()?;
     run(connection, "COMMIT")?;
-    Ok(outcomes)
+    Ok((outcomes, count))
 }
 
 fn apply_one(connection: &Connection, batch: &Batch) -> Result<Outcome> {
@@ -152,8 +177,30 @@ fn write(connection: &Connection, write: &Write, Stamp(stamp): Stamp) -> Result<
 
 /// Rebuilds the file. `secure_delete` would not do: it leaves copies of rows that moved between
 /// pages, and returns no space.
-pub fn compact(connection: &Connection) -> Result<()> {
+pub fn rebuild(connection: &Connection) -> Result<()> {
     connection.execute_batch("VACUUM")?;
+    empty_log(connection)
+}
+
+/// Cuts the free pages off the file, a few at a time, so that the log stays short.
+pub fn shrink(connection: &Connection) -> Result<()> {
+    empty_log(connection)?;
+    while connection.query_row("PRAGMA freelist_count", [], |row| row.get::<_, i64>(0))? > 0 {
+        connection
+            .prepare("PRAGMA incremental_vacuum(16)")?
+            .query_map([], |_| Ok(()))?
+            .collect::<Result<()>>()?;
+        rewind_log(connection)?;
+    }
+    empty_log(connection)
+}
+
+/// Lets the next commit reuse the log's space from its start.
+pub fn rewind_log(connection: &Connection) -> Result<()> {
+    connection.query_row("PRAGMA wal_checkpoint(RESTART)", [], |_| Ok(()))
+}
+
+fn empty_log(connection: &Connection) -> Result<()> {
     // This reports a held lock in its result, and at once if another process is checkpointing.
     for _ in 0..20 {
         if !connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
