@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +14,7 @@ import msgpack
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from table import disk_usage, row, scratch, seconds, spell
+from table import disk_usage, row, run_wanted, scratch, seconds, spell
 from workloads import Tensors, fine_tuning, generations
 
 
@@ -161,6 +160,4 @@ def population() -> None:
         row("Each, durable", median(ours), "MessagePack", median(theirs), 2)
 
 
-for benchmark in (full, frozen, population):
-    if f"training/{benchmark.__name__}".startswith(tuple(sys.argv[1:]) or ""):
-        benchmark()
+run_wanted("training", full, frozen, population)

@@ -1,4 +1,4 @@
-//! Times Backspool beside its peers in one run, and prints a Markdown table. `scripts/bench` runs it.
+//! Times Backspool beside its peers in one run, and prints rows of Markdown. `scripts/bench` runs it.
 
 mod agents;
 mod conversations;
@@ -40,7 +40,6 @@ const BENCHMARKS: &[(&str, Benchmark)] = &[
 /// Arguments pick benchmarks by the start of their names.
 fn main() -> Result<()> {
     let wanted: Vec<String> = std::env::args().skip(1).collect();
-    println!("| Measure | Backspool | Compared with | Ratio | Target |\n|---|--:|---|--:|---|");
     for (name, benchmark) in BENCHMARKS {
         if wanted.is_empty() || wanted.iter().any(|prefix| name.starts_with(prefix)) {
             benchmark(&mut Corpus::load()?)?;

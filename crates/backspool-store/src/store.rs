@@ -196,6 +196,11 @@ impl Store {
         Ok(self.catalog().size()? + self.packs()?.list()?.iter().map(|(_, size)| size).sum::<u64>())
     }
 
+    /// The bytes of the catalog alone, which is about what a [sweep](Self::sweep) reads.
+    pub fn catalog_size(&self) -> Result<u64> {
+        self.catalog().size()
+    }
+
     pub(crate) fn catalog(&self) -> &(dyn Catalog + 'static) {
         &*self.0.catalog
     }

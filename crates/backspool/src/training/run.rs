@@ -1,5 +1,7 @@
 //! One trainer's handle on a run.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
@@ -25,6 +27,7 @@ pub struct Run {
     claim: Option<Claim>,
     pending: Option<Receiver<(Saved, MmapMut)>>,
     spare: Option<MmapMut>,
+    unswept: Arc<AtomicU64>,
 }
 
 /// The new checkpoint if it is durable, and then how the whole job ended.
@@ -36,6 +39,8 @@ struct Job {
     step: u64,
     base: Option<Checkpoint>,
     policy: Option<Policy>,
+    /// About how many bytes retention has let go of since it last freed any.
+    unswept: Arc<AtomicU64>,
 }
 
 impl Run {
@@ -50,6 +55,7 @@ impl Run {
             claim: None,
             pending: None,
             spare: None,
+            unswept: Arc::default(),
         }
     }
 
@@ -197,6 +203,7 @@ impl Run {
             step,
             base: self.base.clone(),
             policy: self.policy.clone(),
+            unswept: Arc::clone(&self.unswept),
         })
     }
 
@@ -224,8 +231,8 @@ impl Job {
         let step = self.step;
         match saved::commit(&self.thread, state, place) {
             Ok(checkpoint) => (
-                Some(checkpoint),
-                self.apply_policy().map_err(|error| {
+                Some(checkpoint.clone()),
+                self.apply_policy(&checkpoint).map_err(|error| {
                     error.context(format_args!(
                         "step {step} was saved, but removing old ones failed"
                     ))
@@ -247,7 +254,7 @@ impl Job {
         Ok(None)
     }
 
-    fn apply_policy(&self) -> Result<()> {
+    fn apply_policy(&self, newest: &Checkpoint) -> Result<()> {
         let Some(policy) = &self.policy else { return Ok(()) };
         if self.thread.info()?.policy.as_ref() != Some(policy) {
             self.thread.set_policy(Some(policy))?;
@@ -258,10 +265,20 @@ impl Job {
         {
             return Ok(());
         }
-        match self.thread.plan_prune(policy, Timestamp::now())?.execute()? {
-            0 => Ok(()),
-            _ => free_space(&self.thread),
+        let removed = self.thread.plan_prune(policy, Timestamp::now())?.execute()? as u64;
+        if removed == 0 {
+            return Ok(());
         }
+        // A sweep reads the whole catalog, so in a large one it waits until there is as much to gain.
+        let tensors: u64 = SavedState::at(newest)?.tensors().map(|(.., size)| size).sum();
+        let gain = removed * (tensors + newest.slot(super::slot::STATE).bytes()?.len() as u64);
+        if self.unswept.fetch_add(gain, Relaxed) + gain
+            < self.thread.owner().store().catalog_size()?
+        {
+            return Ok(());
+        }
+        self.unswept.store(0, Relaxed);
+        free_space(&self.thread)
     }
 }
 
