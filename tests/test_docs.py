@@ -53,7 +53,8 @@ def test_its_snippets_run_and_its_links_lead_somewhere(page, project, backspool,
     project.write({"src/main.rs": "fn main() {}"})
     if page.name == "coding-agents.md":
         chat = Chat(project)
-        chat.prompt("Port the invoice tests")
+        (transcript := backspool.home / "transcript.jsonl").write_text("")
+        chat.prompt("Port the invoice tests", transcript_path=str(transcript))
         with chat.tool():
             project.write({"invoice.py": ""})
     for language, code in BLOCK.findall(text):

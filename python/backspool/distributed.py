@@ -58,13 +58,16 @@ class BackspoolWriter(_NamedByItsRun, StorageWriter):
         self._run, self._step, self._metrics = run, step, metrics
 
     def set_up_storage_writer(self, is_coordinator: bool, *args: Any, **options: Any) -> None:
+        self._run._follows_another_rank = not is_coordinator
         if not options.get("use_collectives", True):
             raise InvalidError("without use_collectives, no rank knows when all have written")
 
     def prepare_local_plan(self, plan: SavePlan) -> SavePlan:
-        return plan
+        return replace(plan, storage_data=self._run.name)
 
     def prepare_global_plan(self, plans: list[SavePlan]) -> list[SavePlan]:
+        if len({plan.storage_data for plan in plans}) > 1:
+            raise InvalidError("the ranks have runs of different names")
         return plans
 
     def write_data(self, plan: SavePlan, planner: SavePlanner) -> Future[list[WriteResult]]:
@@ -72,6 +75,7 @@ class BackspoolWriter(_NamedByItsRun, StorageWriter):
         for item in plan.items:
             data = planner.resolve_data(item)
             if isinstance(data, io.BytesIO):
+                _check_is_plain(self._run, item.index.fqn, data.getvalue())
                 data = torch.frombuffer(bytearray(data.getvalue()), dtype=torch.uint8)
             info = json.dumps({"dtype": Torch().dtype_name(data), "shape": list(data.shape)})
             tensors.append(([_name(item.index)], info, [Torch().bytes_of(data)]))
@@ -91,7 +95,7 @@ class BackspoolWriter(_NamedByItsRun, StorageWriter):
 class BackspoolReader(_NamedByItsRun, StorageReader):
     """Loads a step or a REF, by default the latest, on any number of ranks.
 
-    The run then continues from it, as after `Run.load`.
+    The run then continues from it, unless only a part was loaded in mid-training.
     """
 
     def __init__(self, run: Run, step: SupportsIndex | str | Checkpoint | None = None) -> None:
@@ -116,7 +120,11 @@ class BackspoolReader(_NamedByItsRun, StorageReader):
     def prepare_global_plan(self, plans: list[LoadPlan]) -> list[LoadPlan]:
         if len({plan.storage_data for plan in plans}) > 1:
             raise ConflictError("the ranks found different checkpoints: name the step")
-        return plans
+        wanted = {item.storage_index.fqn for plan in plans for item in plan.items}
+        # An empty tensor is never asked for.
+        entries = self._layout[_LAYOUT].items()
+        is_whole = all(name in wanted or (entry and 0 in entry[1]) for name, entry in entries)
+        return [replace(plan, storage_data=is_whole) for plan in plans]
 
     def read_data(self, plan: LoadPlan, planner: LoadPlanner) -> Future[None]:
         wanted = defaultdict(list)
@@ -127,14 +135,13 @@ class BackspoolReader(_NamedByItsRun, StorageReader):
             self._saved.read_into([(name, [Torch().bytes_of(stored)])])
             for item in items:
                 self._deliver(stored, item, planner)
-        self._run._run.resume_from(self._saved)
+        self._run._continue_from(self._saved, is_whole=plan.storage_data)
         return _done(None)
 
     def _deliver(self, stored: torch.Tensor, item: ReadItem, planner: LoadPlanner) -> None:
         if item.type == LoadItemType.BYTE_IO:
             pickled = bytes(Torch().bytes_of(stored))
-            if not self._run._allow_pickle:
-                _check_is_plain(item.storage_index.fqn, pickled)
+            _check_is_plain(self._run, item.storage_index.fqn, pickled)
             planner.load_bytes(item, io.BytesIO(pickled))
             return
         for axis, (start, length) in enumerate(
@@ -144,10 +151,11 @@ class BackspoolReader(_NamedByItsRun, StorageReader):
         planner.commit_tensor(item, planner.resolve_tensor(item).detach().copy_(stored))
 
 
-def _check_is_plain(name: str, pickled: bytes) -> None:
+def _check_is_plain(run: Run, name: str, pickled: bytes) -> None:
     """The planner pickles whatever is not a tensor, and would unpickle anything."""
     try:
-        torch.load(io.BytesIO(pickled), weights_only=True)
+        if not run._allow_pickle:
+            torch.load(io.BytesIO(pickled), weights_only=True)
     except UnpicklingError as error:
         raise InvalidError(f"{name} is not plain data, so it needs allow_pickle=True") from error
 

@@ -57,4 +57,5 @@ if __name__ == "__main__":
         else:
             writer = (Doomed if action == "die" else Collected)(run, step, {"loss": 1 / step})
             dcp.save(sharded_state(step), storage_writer=writer)
+            assert run.step == step
     dist.destroy_process_group()

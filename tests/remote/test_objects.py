@@ -1,6 +1,7 @@
 """Packs in an S3 server, copying between stores, and outages."""
 
 import os
+import shutil
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -40,6 +41,9 @@ def test_every_client_follows_the_store_to_its_bucket(prefix, backspool, project
     # Another store under the same prefix collects nothing of this one's.
     for command in (["init", "--packs", f"s3://packs/{prefix}"], ["gc"]):
         backspool("--store", backspool.home / "twin", *command)
+    clone = ["--store", shutil.copytree(backspool.store, backspool.home / "clone")]
+    backspool(*clone, "drop", "--all-threads", "--yes")
+    assert f"init --packs s3://packs/{prefix}`" in backspool.fails(*clone, "gc")
     backspool("verify")
     backspool("drop", "--all-threads", "--yes")
     backspool("gc")
@@ -82,6 +86,14 @@ def test_a_store_in_use_moves_to_postgres_and_back(prefix, backspool, project, p
     assert 'thread "t"' in backspool.fails("copy", url)
     assert contents(there)[-1] == "Re: theirs"
     backspool("--store", url, "verify")
+
+
+def test_the_backup_of_a_pruned_run_is_one_line(backspool):
+    with bs.Run(backspool.store, "run", keep_last=2) as run:
+        for step in range(1, 10):
+            run.save(step, {}, wait=True)
+            step % 3 or backspool("copy", "backup")
+    assert bs.Run(backspool.home / "backup", "run").steps() == [2, 3, 5, 6, 8, 9]
 
 
 def test_two_servers_lose_nothing_while_postgres_restarts_and_s3_drops_out(backspool):

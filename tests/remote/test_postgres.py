@@ -59,8 +59,15 @@ def test_no_password_is_shown_or_stored(url, backspool, project, postgres):
         backspool.fails("install", "claude", status=2),
         server.owner().get("/thread", params={"name": project.root, "at": "v1"}).text,
         server.log.read_text(),
+        backspool.fails("copy", "source", url, status=2),
     ]
-    for bad in ["postgres://a:1/sesame@host/db", "postgres://a:#sesame@b", "mysql://a:sesame@b"]:
+    for bad in [
+        "postgres://a:1/sesame@host/db",
+        "postgres://a:#sesame@b",
+        "mysql://a:sesame@b",
+        "host=a password=sesame",
+        "postgres://a/b?password=x&sesame",
+    ]:
         printed.append(backspool.fails("--store", bad, "threads", status=2))
     assert [text for text in printed if "sesame" in text] == []
     assert not any("sesame" in str(path) for path in project.root.rglob("*"))
@@ -82,6 +89,7 @@ def test_normal_use_needs_no_ddl_rights_and_a_newer_store_is_refused(url, backsp
         for step in (1, 2):
             run.save(step, np.random.rand(100_000))
     backspool("--store", limited, "gc")
+    assert postgres.sql(f"SET ROLE {schema}; SELECT count(*) FROM pg_control_system()") == "1"
     assert "format 1" in backspool("migrate")
     postgres.sql(f"UPDATE {schema}.format SET number = 99")
     assert "upgrade it" in backspool.fails("threads")

@@ -40,7 +40,7 @@ impl Failure {
 impl From<backspool::Error> for Failure {
     fn from(error: backspool::Error) -> Self {
         let hint = match error.kind() {
-            ErrorKind::Busy => "another process is writing to the store; try again",
+            ErrorKind::Busy => "the store is in use or out of reach; try again",
             ErrorKind::Full => {
                 "free some disk space; `backspool prune` and `backspool gc` may help"
             }

@@ -37,6 +37,9 @@ fn main() -> ExitCode {
             error.print().ok();
             return ExitCode::FAILURE;
         }
+        Err(error) if error.use_stderr() && error.to_string().contains("://") => {
+            return failure::Failure::usage(without_urls(&error)).report();
+        }
         Err(error) => error.exit(),
     };
     let mut out = output::Output::new(invocation.json);
@@ -48,4 +51,18 @@ fn main() -> ExitCode {
 /// Of a command line that could not be parsed.
 fn is_hook() -> bool {
     std::env::args_os().skip(1).any(|word| word == "hook")
+}
+
+/// It quotes the word that it did not expect, which may have a password in it.
+fn without_urls(error: &clap::Error) -> String {
+    let words = std::env::args_os().map(|word| word.to_string_lossy().into_owned());
+    let values = words.map(|word| {
+        word.split_once('=')
+            .filter(|_| word.starts_with("--"))
+            .map_or(word.clone(), |(_, value)| value.to_owned())
+    });
+    let message = error.to_string().trim_start_matches("error: ").trim_end().to_owned();
+    values
+        .filter(|value| value.contains("://"))
+        .fold(message, |message, url| message.replace(&url, "URL"))
 }

@@ -23,6 +23,13 @@ impl Location {
     pub fn parse(location: impl AsRef<Path>) -> Result<Self> {
         let (path, text) = (location.as_ref(), location.as_ref().to_string_lossy());
         if !text.contains("://")
+            && ["password=", "host=", "dbname="].iter().any(|keyword| text.contains(keyword))
+        {
+            return Err(Error::invalid(
+                "write the connection as a URL: postgres://user:password@host/database",
+            ));
+        }
+        if !text.contains("://")
             && !text.starts_with("postgres:")
             && !text.starts_with("postgresql:")
         {
@@ -33,7 +40,9 @@ impl Location {
         // A bare `/`, `?` or `#` in a password ends the host there, and the rest of it would be shown.
         let is_cut_short = |url: &Url| {
             url.path().contains('@')
-                || url.query().is_some_and(|query| query.contains('@'))
+                || url.query().is_some_and(|query| {
+                    query.contains('@') || query.split('&').any(|pair| !pair.contains('='))
+                })
                 || url.fragment().is_some()
         };
         match Url::parse(&text) {
@@ -42,7 +51,7 @@ impl Location {
             }
             Ok(url) if url.has_authority() && !is_cut_short(&url) => Ok(Self::Postgres(url)),
             _ => Err(Error::invalid(
-                "the store's URL must be like postgres://user:password@host/database, with any of / ? # @ in a part percent-encoded",
+                "the store's URL must be like postgres://user:password@host/database, with one host, and any of / ? # @ & in a part percent-encoded",
             )),
         }
     }

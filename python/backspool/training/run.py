@@ -49,6 +49,7 @@ class Run:
         if any(rule is not None and rule < 1 for rule in (keep_last, keep_every, best and best[2])):
             raise InvalidError("keep_last, keep_every and the count of keep_best must be above 0")
         self.name, self._allow_pickle = name, allow_pickle
+        self._follows_another_rank = False
         self._store = store.open(location)._native
         self._rules = ((keep_last, keep_every), best, restart)
         self._schedule = Schedule(every_steps, every_seconds, on_sigterm)
@@ -72,6 +73,8 @@ class Run:
     @property
     def step(self) -> int:
         """The step that was last loaded or saved, which training continues from. At first, 0."""
+        if self._follows_another_rank and (latest := self._find(None)):
+            self._run.resume_from(latest)
         _, step = self._run.base() or (None, None)
         return step or 0
 
@@ -156,9 +159,7 @@ class Run:
         unpacker = Unpacker(saved, device, self._allow_pickle)
         apply = Matcher(unpacker).match(into, wanted)
         state = apply(unpacker.load(wanted))
-        # To look at part of an old step in mid-training is not to go back to it.
-        if only is None or self._run.base() is None:
-            self._run.resume_from(saved)
+        self._continue_from(saved, is_whole=only is None)
         return state
 
     def close(self) -> None:
@@ -167,6 +168,12 @@ class Run:
             self._run.close()
         finally:
             self._schedule.end()
+
+    def _continue_from(self, saved: _native.Saved, is_whole: bool) -> None:
+        # To look at part of an old step in mid-training is not to go back to it.
+        if is_whole or self._run.base() is None:
+            self._follows_another_rank = False
+            self._run.resume_from(saved)
 
     def _find(self, step: SupportsIndex | str | Checkpoint | None) -> _native.Saved | None:
         if isinstance(step, SupportsIndex):

@@ -48,7 +48,7 @@ impl Args {
         let (source, mut report) =
             (Store::open_with(cli.existing()?.unredacted(), &options)?, Report::default());
         let (listed, damage) = match (&cli.thread, &cli.user) {
-            (Some(_), _) => (vec![cli.thread()?.info()?], Vec::new()),
+            (Some(name), _) => (vec![cli.owner_in(&source)?.thread(name)?.info()?], Vec::new()),
             (None, Some(_)) => newest_threads(cli.owner_in(&source)?.threads())?,
             (None, None) => newest_threads(source.threads())?,
         };
@@ -88,7 +88,7 @@ impl Args {
         match (diverged.is_empty(), problems.is_empty() || self.salvage) {
             (true, true) => Ok(()),
             (false, _) => Err(Failure::new("some threads have diverged")
-                .hint("to keep both sides, `fork` one under a new name and copy that")),
+                .hint("copy them into another store; or `drop` the target's, after a `fork` there to keep it")),
             (_, false) => {
                 Err(Failure::new("some threads are damaged")
                     .hint("--salvage copies all that is sound"))

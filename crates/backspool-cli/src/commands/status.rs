@@ -34,6 +34,10 @@ struct Holdings {
 
 pub fn run(cli: &Invocation, out: &mut Output) -> Outcome {
     let (location, here) = (cli.location()?, std::env::current_dir()?);
+    // A folder is made by its first use, but a mistyped URL must not make tables.
+    if let backspool::Location::Postgres(_) = location {
+        cli.existing()?;
+    }
     let error = health::last_error(&location);
     let store = cli
         .open_or_create()

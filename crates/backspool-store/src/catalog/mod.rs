@@ -31,6 +31,11 @@ pub trait Catalog: Send + Sync {
         Ok(())
     }
 
+    /// What tells it from a clone of itself, as far as anything does.
+    fn identity(&self) -> Result<String> {
+        Ok(String::new())
+    }
+
     /// Gives the space of deleted rows back to the system, and leaves no trace of their bytes.
     fn compact(&self) -> Result<()>;
 

@@ -9,9 +9,11 @@ use crate::id::SegmentId;
 use crate::partition::Partition;
 use crate::sequence::block::{Block, Placed};
 use crate::sequence::segment::{self, SegmentRange};
-use crate::{Result, keys};
+use crate::{Error, Item, Result, keys};
 
 /// Adds to `batch` what makes the target hold `wanted`. Returns the stored size of what it lacked.
+///
+/// It is a conflict if the target has other items there, as a store restored from its files may.
 pub fn send(
     source: &Partition,
     target: &Partition,
@@ -32,7 +34,7 @@ pub fn send(
     }
     segments
         .into_iter()
-        .map(|(segment, wanted)| send_segment(source, target, segment, wanted, batch))
+        .map(|(segment, wanted)| send_segment(source, target, segment, &wanted, batch))
         .sum()
 }
 
@@ -42,11 +44,11 @@ fn send_segment(
     source: &Partition,
     target: &Partition,
     segment: SegmentId,
-    mut missing: RangeSet<u64>,
+    wanted: &RangeSet<u64>,
     batch: &mut Batch,
 ) -> Result<u64> {
     let Some((first, last)) =
-        missing.first().zip(missing.last()).map(|(first, last)| (first.start, last.end - 1))
+        wanted.first().zip(wanted.last()).map(|(first, last)| (first.start, last.end - 1))
     else {
         return Ok(0);
     };
@@ -57,21 +59,29 @@ fn send_segment(
         blocks(last..u64::MAX).first(1),
     ];
     let rows = target.catalog().read(&scans)?.concat();
-    let theirs = rows.iter().map(|row| row.decode::<Block>()).collect::<Result<Vec<_>>>()?;
-    theirs.iter().flat_map(|block| &block.positions).for_each(|held| missing.remove(held.clone()));
-
-    let ranges: Vec<SegmentRange> = missing
+    let theirs =
+        rows.iter().map(|row| row.decode::<Block>()?.items()).collect::<Result<Vec<_>>>()?;
+    let ranges: Vec<SegmentRange> = wanted
         .iter()
         .map(|range| SegmentRange { segment, start: range.start, len: range.end - range.start })
         .collect();
-    let placed: Vec<Placed> =
-        missing.into_iter().flatten().zip(segment::read(source, &ranges)?).collect();
+    let mut missing: BTreeMap<u64, Item> =
+        wanted.iter().cloned().flatten().zip(segment::read(source, &ranges)?).collect();
+    if theirs
+        .iter()
+        .flatten()
+        .any(|(at, item)| missing.remove(at).is_some_and(|ours| ours != *item))
+    {
+        return Err(Error::conflict("the two stores have gone on differently from one state"));
+    }
+
+    let placed: Vec<Placed> = missing.into_iter().collect();
     let (mut rest, mut sent) = (&placed[..], 0);
-    for (row, block) in rows.into_iter().zip(theirs) {
+    for (row, held) in rows.into_iter().zip(theirs) {
         let mut take_below = |end: u64| {
             rest.split_off(..rest.partition_point(|(at, _)| *at < end)).unwrap_or_default()
         };
-        let before = take_below(block.positions.first().map_or(0, |run| run.start));
+        let before = take_below(held.first().map_or(0, |(at, _)| *at));
         let within = take_below(keys::block_last(&row.key) + 1);
         sent += segment::put_blocks(target, segment, before, batch);
         batch.expect(row.key.clone(), Expect::Stamped(row.stamp));
@@ -79,7 +89,7 @@ fn send_segment(
             batch.writes.push(Write::Touch(row.key));
             continue;
         }
-        let mut items = [&block.items()?, within].concat();
+        let mut items = [&held, within].concat();
         items.sort_unstable_by_key(|(at, _)| *at);
         let merged = Block::new(&items);
         sent += merged.size();

@@ -3,7 +3,10 @@
 //! A copy is a series of ordinary commits to the target: each publishes some checkpoints along with
 //! all that they newly hold. So it can stop anywhere, and a collector there needs no special rule.
 
+mod attachments;
+mod filing;
 mod items;
+mod tails;
 mod transfer;
 
 use self::transfer::Transfer;
@@ -13,6 +16,7 @@ use crate::{ErrorKind, Result, Store, Thread, keys};
 pub struct Copier {
     target: Store,
     salvages: bool,
+    tails: tails::Tails,
 }
 
 /// What became of one thread.
@@ -32,7 +36,7 @@ pub struct Copied {
 impl Copier {
     /// One that fails on a thread with damage in it.
     pub fn new(target: &Store) -> Self {
-        Self { target: target.clone(), salvages: false }
+        Self { target: target.clone(), salvages: false, tails: tails::Tails::default() }
     }
 
     /// Makes it leave damaged checkpoints out, and copy the rest. It then reads every byte twice.
@@ -49,7 +53,11 @@ impl Copier {
         loop {
             let (before, progress) = (removals()?, copied);
             let finished = self.target.retry(|| {
-                let is_done = match Transfer::run(thread, &target, self.salvages, &mut copied) {
+                let is_done = match Transfer::run(self, thread, &target, &mut copied) {
+                    Err(error) if error.kind() == ErrorKind::Conflict => {
+                        copied.has_diverged = true;
+                        true
+                    }
                     // What was being read has been pruned and collected.
                     Err(error) if error.kind() == ErrorKind::Damaged && removals()? != before => {
                         return Ok(Some(false));

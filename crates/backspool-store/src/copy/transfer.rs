@@ -1,9 +1,9 @@
 //! One attempt to bring a thread up to date in the target.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::{Copied, items};
+use super::{Copied, Copier, attachments, items};
 use crate::catalog::{Batch, Expect, Key, Row, Stamp};
 use crate::checkpoint::CheckpointRecord;
 use crate::error::tolerate_damage;
@@ -11,20 +11,22 @@ use crate::maintenance::trace::{Depth, Journal, Tracer};
 use crate::partition::Partition;
 use crate::rows::PAGE;
 use crate::thread::ThreadRecord;
-use crate::{CheckpointKey, Error, Result, Thread, keys};
+use crate::{CheckpointKey, Error, Kind, Owner, Result, Thread, keys};
 
 /// A commit is made at this many checkpoints, or chunks, which is what an interruption can cost.
 const AT_ONCE: usize = 1024;
 
-type Positioned = (u32, Arc<CheckpointRecord>);
+pub type Positioned = (u32, Arc<CheckpointRecord>);
 
 pub struct Transfer<'a> {
+    copier: &'a Copier,
     source: &'a Partition,
-    target: &'a Partition,
+    pub(super) target: &'a Partition,
+    target_owner: &'a Owner,
     key: Key,
-    original: ThreadRecord,
+    pub(super) original: ThreadRecord,
     /// The target's row as it will be after the next commit, and its stamp now.
-    copy: ThreadRecord,
+    pub(super) copy: ThreadRecord,
     stamp: Option<Stamp>,
     /// What it has visited is held by a checkpoint that the target has, as long as `stamp` stands.
     tracer: Tracer<'a>,
@@ -32,18 +34,19 @@ pub struct Transfer<'a> {
     checker: Option<Tracer<'a>>,
     pending: Vec<Positioned>,
     /// The keys of the checkpoints that have been sent.
-    sent_keys: HashSet<CheckpointKey>,
+    pub(super) sent_keys: HashSet<CheckpointKey>,
     copied: &'a mut Copied,
 }
 
 impl<'a> Transfer<'a> {
     /// `false` if it lost a race in the target.
     pub fn run(
+        copier: &'a Copier,
         thread: &'a Thread,
         target: &'a Thread,
-        salvages: bool,
         copied: &'a mut Copied,
     ) -> Result<bool> {
+        let (target_owner, salvages) = (target.owner(), copier.salvages);
         let (source, target) = (thread.partition(), target.partition());
         let key = keys::thread(source.scope, thread.name());
         let Some((original, attachments)) = snapshot(source, &key, salvages)? else {
@@ -69,6 +72,8 @@ impl<'a> Transfer<'a> {
         );
         let (pending, sent_keys) = Default::default();
         let mut transfer = Self {
+            copier,
+            target_owner,
             source,
             target,
             key,
@@ -150,7 +155,8 @@ impl<'a> Transfer<'a> {
             .map(|at| self.checkpoint_in(self.source, at))
             .transpose()?
             .flatten();
-        if let (Some(_), Some((_, theirs))) = (head, &self.copy.head)
+        if let (Some(ours), Some((_, theirs))) = (head, &self.copy.head)
+            && ours.created_micros == theirs.created_micros
             && self.tracer.values(theirs.slots.values())?.is_some()
         {
             self.tracer = Tracer::new(self.source, Depth::Structure);
@@ -182,43 +188,37 @@ impl<'a> Transfer<'a> {
             self.copied.damaged += 1;
             return Ok(());
         }
-        let (position, checkpoint) = read?;
+        let (position, mut checkpoint) = read?;
+        if self.pending.is_empty() && self.original.kind == Kind::Run {
+            self.rejoin(position, &mut checkpoint)?;
+        }
         self.tracer.values(checkpoint.slots.values())?.map_or(Ok(()), Err)?;
         self.pending.push((position, Arc::new(checkpoint)));
         Ok(())
     }
 
-    /// The last commit, which also makes the thread's row and attachments those of the source.
-    fn finish(&mut self, attachments: Vec<Row>) -> Result<bool> {
-        let (id, mut batch) = (self.original.id, Batch::new());
-        let theirs = self.target.catalog().walk(keys::attachment(id, &[]).and_below());
-        let mut theirs: HashMap<Key, Row> =
-            theirs.map(|row| row.map(|row| (row.key.clone(), row))).collect::<Result<_>>()?;
-        for row in attachments {
-            let (old, bytes) = (theirs.remove(&row.key), tolerate_damage(row.decode::<&[u8]>())?);
-            if old.as_ref().is_some_and(|old| old.value == row.value)
-                || bytes.is_err() && self.checker.is_some()
-            {
-                continue;
-            }
-            batch.expect(
-                row.key.clone(),
-                old.map_or(Expect::Absent, |old| Expect::Stamped(old.stamp)),
-            );
-            batch.put(row.key.clone(), &serde_bytes::Bytes::new(bytes?));
+    /// Pruning a run gives each checkpoint an earlier parent, or none. But the target still has the
+    /// head that was pruned, which would otherwise pass for the tip of an abandoned branch.
+    fn rejoin(&self, position: u32, checkpoint: &mut CheckpointRecord) -> Result<()> {
+        if let Some((at, head)) = &self.copy.head
+            && position > self.copy.last_position
+            && head.step < checkpoint.step
+            && (checkpoint.parent_distance == 0 || position - checkpoint.parent_distance < *at)
+            && self.checkpoint_in(self.source, *at)?.is_none()
+        {
+            checkpoint.parent_distance = position - at;
         }
-        // These were not deleted, but became part of their checkpoint.
+        Ok(())
+    }
+
+    /// The last commit, which also makes the thread's row and attachments those of the source.
+    fn finish(&mut self, mut attachments: Vec<Row>) -> Result<bool> {
+        let mut batch = Batch::new();
+        attachments.retain(|row| !self.copier.salvages || row.decode::<()>().is_ok());
         self.sent_keys
             .extend(self.pending.iter().filter_map(|(_, checkpoint)| checkpoint.key.clone()));
-        let was_taken_in = |key: &Key| {
-            CheckpointKey::of_attachment(keys::filed_name(key))
-                .is_some_and(|key| self.sent_keys.contains(&key))
-        };
-        theirs
-            .into_values()
-            .filter(|row| was_taken_in(&row.key))
-            .for_each(|row| batch.delete_unchanged(row.key, row.stamp));
-
+        let sent = Some(&self.sent_keys).filter(|keys| !keys.is_empty());
+        attachments::send(attachments, self.target, self.original.id, sent, &mut batch)?;
         let is_current =
             self.stamp.is_some() && self.copy.last_position == self.original.last_position;
         if is_current && batch.writes.is_empty() && self.pending.is_empty() {
@@ -231,6 +231,7 @@ impl<'a> Transfer<'a> {
         let (pending, had) = (std::mem::take(&mut self.pending), self.copy.last_position);
         let Journal { chunks, items } =
             self.tracer.journal.replace(Journal::default()).unwrap_or_default();
+        self.copier.tails.close_for(self.target_owner, &items)?;
         let upload = crate::Upload::new(self.target);
         let bytes = upload.fetch_from(self.source, &chunks)?
             + items::send(self.source, self.target, items, &mut batch)?;
@@ -261,75 +262,7 @@ impl<'a> Transfer<'a> {
         Ok(is_applied)
     }
 
-    /// Adds the checkpoints' rows, and takes them into the thread's as if they were being written.
-    fn file(&mut self, checkpoints: &[Positioned], batch: &mut Batch) {
-        let mut filed = BTreeMap::new();
-        for (position, checkpoint) in checkpoints {
-            let id = self.copy.id_at(*position);
-            self.sent_keys.extend(checkpoint.key.clone());
-            if *position <= self.copy.last_position {
-                self.copy.rewrite(batch, id, CheckpointRecord::clone(checkpoint));
-                continue;
-            }
-            // Its parent may have been pruned from either store, and undo must not count on it.
-            let (undoable, is_main) = (
-                self.copy.undoable,
-                checkpoint.key.as_ref().is_none_or(|key| key.namespace.is_empty()),
-            );
-            self.copy.last_position = position - 1;
-            self.copy.add(checkpoint, is_main);
-            self.copy.undoable = undoable.filter(|_| checkpoint.reason.restoration().is_none());
-            batch.put(keys::checkpoint(id), checkpoint);
-            if let Some(version) = &checkpoint.version {
-                batch.put(keys::version(id.thread, version.number), &id);
-            }
-            filed.extend(checkpoint.key.as_ref().map(|key| (key.bytes(), position)));
-        }
-        filed
-            .into_iter()
-            .for_each(|(key, position)| batch.put(keys::caller_key(self.copy.id, &key), position));
-        self.copy.last_number = self.copy.last_number.max(self.original.last_number);
-    }
-
-    /// Takes the source's head, undo and active version, as far as the target has them.
-    fn catch_up(&mut self, pending: &[Positioned]) -> Result<()> {
-        let find = |position: u32| match pending.iter().find(|(at, _)| *at == position) {
-            Some((_, checkpoint)) => Ok(Some(Arc::clone(checkpoint))),
-            None => self.checkpoint_in(self.target, position).map(|found| found.map(Arc::new)),
-        };
-        let (original, mut copy) = (&self.original, self.copy.clone());
-        copy.head = match original.head_position() {
-            Some(position) => find(position)?.map(|head| (position, head)).or(copy.head),
-            None => None,
-        };
-        if let Some((restore, replaced)) = original.undoable
-            && find(restore)?.is_some()
-            && replaced.map(find).transpose()?.is_none_or(|found| found.is_some())
-        {
-            copy.undoable = original.undoable;
-        }
-        let is_there = |number: u32| {
-            let is_pending = pending.iter().any(|(_, one)| {
-                one.version.as_ref().is_some_and(|version| version.number == number)
-            });
-            Ok::<_, Error>(
-                is_pending
-                    || self.target.catalog().stamp(keys::version(copy.id, number))?.is_some(),
-            )
-        };
-        copy.active = original
-            .active
-            .map(is_there)
-            .transpose()?
-            .and_then(|is_there| original.active.filter(|_| is_there));
-        (copy.last_position, copy.last_version) = (original.last_position, original.last_version);
-        (copy.updated_micros, copy.amendments) = (original.updated_micros, original.amendments);
-        copy.policy = copy.policy.or(original.policy.clone());
-        self.copy = copy;
-        Ok(())
-    }
-
-    fn checkpoint_in(
+    pub(super) fn checkpoint_in(
         &self,
         partition: &Partition,
         position: u32,

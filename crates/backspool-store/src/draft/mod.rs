@@ -156,6 +156,10 @@ impl<'a> Draft<'a> {
         if parent.is_some_and(|parent| parent.id().thread != self.thread.id) {
             return Err(Error::invalid("a parent must be in the same thread"));
         }
+        // The commit then starts again, from the thread as it is now.
+        if let Some(later) = parent.filter(|parent| parent.id() >= self.id()) {
+            return Err(Error::not_found(format!("{later} was made after this commit began")));
+        }
         parent.map_or(Ok(()), |parent| self.pin(parent.origin()))?;
         let state = parent.into_iter().flat_map(|parent| parent.record.state());
         self.record.slots = state.map(|(name, value)| (name.clone(), value.clone())).collect();

@@ -9,6 +9,7 @@ use crate::packs::{PackId, UploadId};
 use crate::{Result, Store, keys};
 
 pub fn collect_packs(store: &Store) -> Result<()> {
+    store.check_keeps_packs()?;
     // The order of these three reads is the proof. A pack that is listed had been registered. If it
     // is not registered afterwards, it was published or cancelled, and will never gain a chunk.
     let mut packs = store.packs()?.list()?;

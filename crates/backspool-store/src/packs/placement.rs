@@ -10,9 +10,12 @@ use crate::{Error, Result, Store, id};
 /// Holds a URL, or nothing for beside the catalog.
 const SETTING: &str = "packs";
 
+/// Holds the identity of the one catalog that may delete packs from the object store.
+const KEEPER: &str = "keeper of packs";
+
 impl Store {
     /// Has the store keep its packs under `url`: `s3://BUCKET/PREFIX`, `gs://…` or `az://…`. It fails
-    /// once the store has a pack anywhere else.
+    /// once the store has a pack anywhere else. Calling it again makes a clone of the catalog the original.
     pub fn keep_packs_in(&self, url: &str) -> Result<()> {
         let parent = format!("{}/", url.trim_end_matches('/'));
         // A folder of its own, or two stores that were given one URL would collect each other's packs.
@@ -24,7 +27,7 @@ impl Store {
             String::from_utf8_lossy(&self.settings().get_or_set(SETTING, own.as_bytes())?)
                 .into_owned();
         match settled.strip_prefix(&parent).is_some_and(|folder| !folder.contains('/')) {
-            true => Ok(()),
+            true => self.settings().set(KEEPER, self.catalog().identity()?.as_bytes()),
             false => Err(Error::conflict(
                 "the store keeps its packs elsewhere already: make a new one, and `copy` this one into it",
             )),
@@ -35,6 +38,18 @@ impl Store {
     pub fn packs_url(&self) -> Result<Option<String>> {
         let url = self.settings().get(SETTING)?.filter(|url| !url.is_empty());
         Ok(url.map(|url| String::from_utf8_lossy(&url).into_owned()))
+    }
+
+    /// A clone of a catalog, such as a restored dump, would take the original's packs for garbage.
+    pub(crate) fn check_keeps_packs(&self) -> Result<()> {
+        let Some(url) = self.packs_url()? else { return Ok(()) };
+        if self.settings().get(KEEPER)? == Some(self.catalog().identity()?.into_bytes()) {
+            return Ok(());
+        }
+        let parent = url.rsplit_once('/').map_or("", |(parent, _)| parent);
+        Err(Error::conflict(format!(
+            "this catalog is a clone, so it deletes no packs; once the original is out of use, run `backspool init --packs {parent}`"
+        )))
     }
 
     pub(crate) fn packs(&self) -> Result<&dyn PackStorage> {

@@ -164,6 +164,11 @@ impl Catalog for PostgresCatalog {
         }
     }
 
+    fn identity(&self) -> Result<String> {
+        let query = "SELECT system_identifier || ' ' || current_database() || ' ' || '{schema}.rows'::regclass::oid FROM pg_control_system()";
+        Ok(self.pool.query(query, &[])?.iter().map(|row| row.get::<_, &str>(0)).collect())
+    }
+
     /// The space is reused, not returned, and the server's log and backups keep what they keep.
     fn compact(&self) -> Result<()> {
         self.pool.query_at_length("VACUUM {schema}.rows, {schema}.packs")

@@ -39,7 +39,7 @@ impl SegmentRange {
 /// so the compare-and-set on that row also guards the segment's length.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Tail {
-    segment: SegmentId,
+    pub segment: SegmentId,
     len: u64,
     /// Items from here on are in loose rows, one a commit.
     sealed: u64,

@@ -148,7 +148,7 @@ impl Thread {
     }
 
     /// Changes an existing thread's row, and with it whatever `change` adds to the batch.
-    fn update<T>(
+    pub(crate) fn update<T>(
         &self,
         mut change: impl FnMut(&mut ThreadRecord, &mut Batch) -> Result<T>,
     ) -> Result<T> {

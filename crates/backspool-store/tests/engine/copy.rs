@@ -2,7 +2,8 @@
 
 use std::sync::atomic::Ordering::SeqCst;
 
-use backspool_store::{CheckpointId, Copied, Copier, ErrorKind, Store, Thread};
+use backspool_store::catalog::{Table, Write};
+use backspool_store::{CheckpointId, CheckpointKey, Copied, Copier, ErrorKind, Store, Thread};
 
 use crate::seams::{Fault, open_hooked};
 use crate::support::*;
@@ -184,4 +185,74 @@ fn damage_is_never_copied_and_salvaging_takes_all_the_rest() {
     assert_eq!((copied.checkpoints, copied.damaged), (1, 1));
     assert_eq!(target.thread("t").unwrap().info().unwrap().head, Some(sound.id()));
     assert_sound(&target);
+}
+
+/// As if its files had been copied, or a dump of it restored.
+fn clone_of(folder: &std::path::Path) -> (tempfile::TempDir, Store) {
+    let (clone, source) = (new_store(), open_catalog(folder));
+    let all = Table::ALL.into_iter().flat_map(|table| rows(&*source, table));
+    write_rows(&*open_catalog(clone.0.path()), all.map(|row| Write::Put(row.key, row.value)));
+    clone
+}
+
+#[test]
+fn a_store_restored_from_its_files_never_appends_over_what_is_copied_into_it() {
+    for name in ["t", "fork"] {
+        let (folder, original) = new_store();
+        let thread = original.thread("t").unwrap();
+        append(&thread, "a");
+        let (_folder, restored) = clone_of(folder.path());
+        thread.fork(&append(&thread, "b"), "fork").unwrap();
+        let copied = original.thread(name).unwrap().head().unwrap().unwrap().id();
+        copy(&original, &restored, name);
+        append(&restored.thread("t").unwrap(), "new");
+        assert_eq!(texts(&restored.find(copied).unwrap().unwrap(), "log"), ["a", "b"]);
+    }
+}
+
+#[test]
+fn a_store_restored_from_its_files_has_diverged_once_it_goes_on_differently() {
+    let (folder, original) = new_store();
+    append(&original.thread("t").unwrap(), "a");
+    let (_folder, restored) = clone_of(folder.path());
+    append(&original.thread("t").unwrap(), "old");
+    let thread = restored.thread("t").unwrap();
+    thread.fork(&append(&thread, "new"), "fork").unwrap();
+    append(&thread, "more");
+    keep_last(&thread, 1).unwrap();
+    assert!(["t", "fork"].iter().all(|name| copy(&restored, &original, name).has_diverged));
+}
+
+#[test]
+fn a_stale_copy_overwrites_no_attachment_and_any_number_are_copied() {
+    let ((_a, source), (_b, backup)) = (new_store(), new_store());
+    let (thread, name) =
+        (source.thread("t").unwrap(), CheckpointKey::new("", "1").unwrap().attachment("task"));
+    let attach = |bytes: &[u8]| {
+        thread.attach(&name, |old| Ok([old.unwrap_or_default(), bytes].concat())).unwrap()
+    };
+    let held = |store: &Store| {
+        store
+            .thread("t")
+            .unwrap()
+            .index()
+            .unwrap()
+            .unwrap()
+            .attachment(&name)
+            .unwrap()
+            .unwrap()
+            .bytes
+    };
+    attach(b"first");
+    thread
+        .commit(|draft| {
+            (0..30_000_u32).for_each(|number| draft.attach(&number.to_le_bytes(), b""));
+            Ok(())
+        })
+        .unwrap();
+    copy(&source, &backup, "t");
+    attach(b" second");
+    copy(&backup, &source, "t");
+    copy(&source, &backup, "t");
+    assert_eq!([held(&source), held(&backup)], [b"first second"; 2]);
 }

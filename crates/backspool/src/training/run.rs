@@ -282,11 +282,13 @@ impl Job {
     }
 }
 
-/// Damage elsewhere in the store stops this, and must not stop training.
+/// Damage elsewhere in the store stops this, as does a cloned catalog, and must not stop training.
 pub(super) fn free_space(thread: &Thread) -> Result<()> {
-    thread
-        .owner()
-        .store()
-        .sweep()
-        .or_else(|error| if error.kind() == ErrorKind::Damaged { Ok(()) } else { Err(error) })
+    thread.owner().store().sweep().or_else(|error| {
+        if matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Conflict) {
+            Ok(())
+        } else {
+            Err(error)
+        }
+    })
 }

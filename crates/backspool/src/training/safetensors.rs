@@ -76,6 +76,12 @@ pub fn import(thread: Thread, bytes: &[u8]) -> Result<Checkpoint> {
 
 /// Writes every tensor under its dotted path, in row-major order, with one in memory at a time.
 pub fn export(checkpoint: &Checkpoint, path: &Path) -> Result<()> {
+    // Each piece but the first is named with its offset. Exported, the first would pass for the whole.
+    if SavedState::at(checkpoint)?.tensors().any(|(name, ..)| name.contains("@[")) {
+        return Err(Error::invalid(
+            "its tensors are in shards: load it with BackspoolReader, and save it whole",
+        ));
+    }
     let (saved, failure) = (SavedState::at(checkpoint)?, std::cell::RefCell::new(None));
     let mut views = Vec::new();
     for (name, info, size) in saved.tensors() {

@@ -185,6 +185,13 @@ impl Catalog for SqliteCatalog {
         })
     }
 
+    /// Not its path, which hosts may spell differently.
+    fn identity(&self) -> Result<String> {
+        let file = std::fs::metadata(&self.path)
+            .map_err(|error| Error::io("inspect", &self.path, error))?;
+        Ok(std::os::unix::fs::MetadataExt::ino(&file).to_string())
+    }
+
     fn compact(&self) -> Result<()> {
         let rebuild = || self.with_connection(|connection| statements::rebuild(connection));
         rebuild().or_else(|error| {

@@ -56,7 +56,7 @@ impl Witness {
             return Ok(());
         }
         Err(Error::damaged(format!(
-            "the latest writes are gone, since catalog.db-wal is damaged or missing; to go on from what remains, delete {}",
+            "the latest writes are gone: catalog.db-wal is damaged or missing, or catalog.db is an old copy. `copy --salvage` reads what remains; to go on from that here, delete {}",
             self.path.display()
         )))
     }
