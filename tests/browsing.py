@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-AXE = Path(__file__).parents[1] / ".tools/web/node_modules/axe-core/axe.min.js"
+AXE = Path(__file__).parents[1] / ".tools/workbench/node_modules/axe-core/axe.min.js"
 
 
 @pytest.fixture(scope="module")

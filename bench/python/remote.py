@@ -59,7 +59,8 @@ def latency() -> None:
             chat.add_message("user", "x" * 1000)
         proxy.delay = 0.005
         commit = partial(chat.add_message, "user", "x" * 1000)
-        for measure, work in [("A small commit", commit), ("Load 1,000 messages", chat.messages)]:
+        works: dict[str, Any] = {"A small commit": commit, "Load 1,000 messages": chat.messages}
+        for measure, work in works.items():
             before, taken = proxy.trips, statistics.median(seconds(work) for _ in range(50))
             trips = f"{(proxy.trips - before) / 50:.2f} round trips"
             print(f"| {measure}, with 5 ms added | {spell(taken)} | | {trips} | |")

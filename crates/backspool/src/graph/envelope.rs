@@ -1,13 +1,21 @@
 //! All of a graph's checkpoint but its large values. Envelopes are much alike, so they are appended
 //! to one log, where they compress to a few dozen bytes each.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Checkpoint, CheckpointKey, Item, Result};
+use crate::{Checkpoint, CheckpointId, CheckpointKey, Item, Result, Timestamp};
 
 pub const SLOT: &str = ".envelope";
+
+/// The envelopes that this process put last, since each is wanted again as the next one's parent. The
+/// time tells apart the checkpoints that two copies of a thread made at one position.
+///
+/// Nobody waits for the lock, which a forked child could find held for ever.
+static LATEST: Mutex<VecDeque<(CheckpointId, Timestamp, Envelope)>> = Mutex::new(VecDeque::new());
+const REMEMBERED: usize = 128;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Envelope {
@@ -46,6 +54,21 @@ pub enum Form {
 impl Envelope {
     pub fn read(checkpoint: &Checkpoint) -> Result<Self> {
         super::decode(checkpoint.slot(SLOT).get(0)?.unwrap_or_default().bytes())
+    }
+
+    pub fn remember(self, of: &Checkpoint) {
+        if let Some(mut latest) = LATEST.try_lock() {
+            latest.truncate(REMEMBERED);
+            latest.push_front((of.id(), of.created_at(), self));
+        }
+    }
+
+    /// Only for building on it. A read for the user checks what is stored.
+    pub fn take_remembered(of: &Checkpoint) -> Option<Self> {
+        let mut latest = LATEST.try_lock()?;
+        let place =
+            latest.iter().position(|(id, made, _)| (*id, *made) == (of.id(), of.created_at()))?;
+        latest.remove(place).map(|(.., envelope)| envelope)
     }
 
     pub fn parent_key(&self, of: &Checkpoint) -> Option<CheckpointKey> {

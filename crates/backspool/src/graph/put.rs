@@ -58,19 +58,27 @@ impl Graph {
     ///
     /// A transcript entry that is already taken fails with [`ErrorKind::Stale`].
     pub fn put(&self, new: &NewCheckpoint) -> Result<bool> {
-        let mut verdict = None;
+        let (mut verdict, mut stored) = (None, None);
         let commit = self.thread.commit(|draft| {
-            verdict = fill(draft, new)?;
+            verdict = None;
+            verdict = fill(draft, new, &mut stored)?;
             verdict.map_or(Ok(()), |_| {
                 Err(Error::new(ErrorKind::Conflict, "there is nothing to commit"))
             })
         });
+        if let (Ok(checkpoint), Some(envelope)) = (&commit, stored) {
+            envelope.remember(checkpoint);
+        }
         verdict.map_or(commit.map(|_| true), Ok)
     }
 }
 
 /// `Some` is what to answer without committing.
-fn fill(draft: &mut Draft, new: &NewCheckpoint) -> Result<Option<bool>> {
+fn fill(
+    draft: &mut Draft,
+    new: &NewCheckpoint,
+    stored: &mut Option<Envelope>,
+) -> Result<Option<bool>> {
     let parent = new
         .parent
         .as_ref()
@@ -122,7 +130,7 @@ fn fill(draft: &mut Draft, new: &NewCheckpoint) -> Result<Option<bool>> {
         metadata: new.metadata.clone(),
         channels,
     };
-    store_envelope(draft, new, &envelope)?;
+    store_envelope(draft, new, stored.insert(envelope))?;
     if let Some(earlier) = earlier {
         draft.share(writes::SLOT, earlier.checkpoint.slot(writes::SLOT).value())?;
     }
@@ -148,5 +156,9 @@ fn store_envelope(draft: &mut Draft, new: &NewCheckpoint, envelope: &Envelope) -
 }
 
 fn find(draft: &Draft, key: &CheckpointKey) -> Result<Option<GraphCheckpoint>> {
-    writes::holder(draft, key)?.as_ref().map(GraphCheckpoint::of).transpose()
+    let open = |checkpoint| match Envelope::take_remembered(&checkpoint) {
+        Some(envelope) => Ok(GraphCheckpoint { checkpoint, envelope, loose: Vec::new() }),
+        None => GraphCheckpoint::of(&checkpoint),
+    };
+    writes::holder(draft, key)?.map(open).transpose()
 }

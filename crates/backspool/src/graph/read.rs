@@ -12,7 +12,7 @@ pub struct GraphCheckpoint {
     pub(super) checkpoint: Checkpoint,
     pub(super) envelope: Envelope,
     /// The writes that had not been sealed when it was read.
-    loose: Vec<Attachment>,
+    pub(super) loose: Vec<Attachment>,
 }
 
 /// What a channel holds.

@@ -135,11 +135,14 @@ pub fn seal(draft: &mut Draft, new: &NewCheckpoint) -> Result<Vec<(Checkpoint, V
     Ok(sealed)
 }
 
-/// It is usually the head, which has been read already.
+/// It is usually the head, which has been read already, or else is past it, where there is none.
 pub fn holder(draft: &Draft, key: &CheckpointKey) -> Result<Option<Checkpoint>> {
-    match draft.head().filter(|head| head.key() == Some(key)) {
-        Some(head) => Ok(Some(head.clone())),
-        None => draft.index().get(key),
+    match draft.head().and_then(Checkpoint::key) {
+        Some(last) if last == key => Ok(draft.head().cloned()),
+        Some(last) if key.namespace.is_empty() && last.namespace.is_empty() && last < key => {
+            Ok(None)
+        }
+        _ => draft.index().get(key),
     }
 }
 
