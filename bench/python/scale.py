@@ -66,7 +66,13 @@ def commands(folder: Path) -> Work:
         "-t c restore v1",
         "-t c undo",
     ]
-    lines += ["-t c fork v1 NEW", "-t c note --topic NEW", "-t c show latest notes", "save", "hook claude"]
+    lines += [
+        "-t c fork v1 NEW",
+        "-t c note --topic NEW",
+        "-t c show latest notes",
+        "save",
+        "hook claude",
+    ]
     lines += [
         "rewind --back 1 --files-only",
         "-t NEW import ../chat.json",
