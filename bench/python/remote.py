@@ -80,7 +80,7 @@ def capacity() -> None:
         for writers in (1, 4, 16, 64):
             with multiprocessing.Pool(writers) as pool:
                 counts = pool.map(partial(write_for, server.new_store(), 5), range(writers), 1)
-            print(f"| Commits of 1 kB from {writers} processes | {sum(counts) / 5:,.0f}/s | | | |")
+            print(f"| Commits of 1 kB, {writers} at once | {sum(counts) / 5:,.0f}/s | | | |")
 
 
 if __name__ == "__main__":

@@ -105,6 +105,20 @@ def test_each_message_is_stored_once_however_the_list_is_edited(saver, durabilit
     assert saver.store.size() < 1_400_000
 
 
+def test_a_write_that_arrives_after_its_result_is_not_stored_again(saver):
+    messages, config = [], put(saver, {"messages": []})
+    for step in range(2, 22):
+        reply = AIMessage(os.urandom(50_000).hex())
+        messages.append(reply)
+        origin, applied = config, put(saver, {"messages": messages}, config, version=step)
+        saver.put_writes(origin, [("messages", [reply])], "task")
+        unchanged = saver.get(applied) | {"id": empty_checkpoint()["id"]}
+        config = saver.put(applied, unchanged, {}, {})
+        assert saver.get_tuple(origin).pending_writes == [("task", "messages", [reply])]
+    saver.store.gc()
+    assert saver.store.size() < 1_600_000
+
+
 @pytest.mark.parametrize("channel", CHANNELS)
 def test_pruning_and_copying_break_no_channel(saver, backspool, channel):
     app = echo(saver, channel)

@@ -130,7 +130,8 @@ fn fill(
         metadata: new.metadata.clone(),
         channels,
     };
-    store_envelope(draft, new, stored.insert(envelope))?;
+    let parent = parent.as_ref().map(|parent| &parent.checkpoint);
+    store_envelope(draft, new, parent, stored.insert(envelope))?;
     if let Some(earlier) = earlier {
         draft.share(writes::SLOT, earlier.checkpoint.slot(writes::SLOT).value())?;
     }
@@ -141,8 +142,13 @@ fn fill(
 }
 
 /// The writes that led here are sealed into the same row.
-fn store_envelope(draft: &mut Draft, new: &NewCheckpoint, envelope: &Envelope) -> Result<()> {
-    let sealed = writes::seal(draft, new)?;
+fn store_envelope(
+    draft: &mut Draft,
+    new: &NewCheckpoint,
+    parent: Option<&Checkpoint>,
+    envelope: &Envelope,
+) -> Result<()> {
+    let sealed = writes::seal(draft, new, parent)?;
     let items = sealed
         .iter()
         .flat_map(|(_, items)| items.iter().cloned())

@@ -102,7 +102,11 @@ pub fn read(
 
 /// Takes the loose writes of earlier checkpoints, and returns each checkpoint with all that its slot
 /// should hold. The channels' slots must have been set.
-pub fn seal(draft: &mut Draft, new: &NewCheckpoint) -> Result<Vec<(Checkpoint, Vec<Item>)>> {
+pub fn seal(
+    draft: &mut Draft,
+    new: &NewCheckpoint,
+    parent: Option<&Checkpoint>,
+) -> Result<Vec<(Checkpoint, Vec<Item>)>> {
     let namespace = [new.key.namespace.as_bytes(), &[0]].concat();
     let loose =
         draft.index().attachments(&namespace, Some(&new.key.attachment("")), SEALED_AT_ONCE)?;
@@ -117,7 +121,7 @@ pub fn seal(draft: &mut Draft, new: &NewCheckpoint) -> Result<Vec<(Checkpoint, V
         let (mut calls, mut references) = (Vec::new(), Vec::new());
         for TaskWrites { task, path, writes } in calls_in(group)? {
             let seal = |(index, channel, value): (i64, String, Payload)| {
-                let (form, shared) = share(draft, new, &channel, value)?;
+                let (form, shared) = share(draft, new, parent, &channel, value)?;
                 references.extend(shared);
                 Ok((index, channel, form))
             };
@@ -149,10 +153,15 @@ pub fn holder(draft: &Draft, key: &CheckpointKey) -> Result<Option<Checkpoint>> 
 fn share(
     draft: &mut Draft,
     new: &NewCheckpoint,
+    parent: Option<&Checkpoint>,
     channel: &str,
     value: Payload,
 ) -> Result<(Sealed, Vec<Value>)> {
     let (slot, mut added) = (slot_for(channel), Vec::new());
+    let mut rest = match &value {
+        Payload::List(items) => &items[..],
+        Payload::Whole(item) => std::slice::from_ref(item),
+    };
     // The end of the channel's list, or all of it.
     let list = match (new.channels.get(channel).map(|channel| &channel.update), &value) {
         (Some(Update::Value(Payload::Whole(now))), Payload::Whole(item))
@@ -165,11 +174,12 @@ fn share(
             added.extend(write.values().cloned());
             &added
         }
+        // The write lost a race with the put that applied it.
+        (Some(Update::Withheld), _) if let Some(parent) = parent => {
+            added = parent.slot(&slot).read(draft.len(&slot).saturating_sub(rest.len())..)?;
+            &added
+        }
         _ => return Ok((Sealed::Own(value), Vec::new())),
-    };
-    let mut rest = match &value {
-        Payload::List(items) => &items[..],
-        Payload::Whole(item) => std::slice::from_ref(item),
     };
     let (offset, mut parts, mut shared) = (draft.len(&slot) - list.len(), Vec::new(), Vec::new());
     while let Some(next) = rest.first() {
