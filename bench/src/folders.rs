@@ -251,6 +251,8 @@ pub fn big_files(corpus: &mut Corpus) -> Result<()> {
     bench.git(&[&["init", "-q"]])?;
     let snapshot = || -> Result<[u64; 2]> {
         bench.ours(&["save"]).and(bench.git_snapshot())?;
+        // There is no garbage, but this empties the catalog's log, whose size comes and goes.
+        bench.ours(&["gc"])?;
         Ok([disk_usage(&bench.path("store"))?, disk_usage(&bench.path("shadow"))?])
     };
     let before = snapshot()?;

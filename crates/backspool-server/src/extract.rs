@@ -76,7 +76,8 @@ impl<S: Send + Sync> FromRequest<S> for Body {
             return Err(too_large());
         }
         // Copied as it arrives, so that the connection reuses one small buffer.
-        let mut body = Vec::with_capacity(declared_len(&request).unwrap_or(0).min(RESERVED));
+        let declared = declared_len(&request).unwrap_or(0);
+        let mut body = Vec::with_capacity(declared.min(RESERVED));
         let mut pieces = request.into_body().into_data_stream();
         let receive = async {
             while let Some(piece) = pieces.next().await {
@@ -85,6 +86,10 @@ impl<S: Send + Sync> FromRequest<S> for Body {
                 })?;
                 if body.len() + piece.len() > MAX_BODY {
                     return Err(too_large());
+                }
+                if body.len() + piece.len() > body.capacity() {
+                    // Doubling would reach a size that the allocator maps afresh for each request.
+                    body.reserve_exact(declared.saturating_sub(body.len()));
                 }
                 body.extend_from_slice(&piece);
             }

@@ -121,23 +121,28 @@ impl<'a> Tables<'a> {
 
     pub fn get(&mut self, base: &Base) -> Result<Rc<Table>> {
         if !self.loaded.contains_key(&base.id) {
-            let ids: Vec<ChunkId> = base
-                .beneath
-                .iter()
-                .copied()
-                .filter(|id| !self.loaded.contains_key(id))
-                .chain([base.id])
-                .collect();
-            for (id, bytes) in ids.iter().zip(self.partition.try_chunks(&ids)?) {
-                let undecodable = |_| Error::damaged("a log's table cannot be decoded");
-                match bytes.and_then(|bytes| postcard::from_bytes(&bytes).map_err(undecodable)) {
-                    Ok(log) => drop(self.loaded.insert(*id, Rc::new(Table::new(log)))),
-                    Err(damage) if *id == base.id => return Err(damage),
-                    Err(_) => {}
-                }
-            }
+            self.load(base, &[])?;
         }
         Ok(Rc::clone(&self.loaded[&base.id]))
+    }
+
+    /// Fetches every table of a log at once. The lowest grows with the log, so only a read of all
+    /// of it should.
+    pub fn load_all(&mut self, log: &Log) -> Result<()> {
+        log.base.as_ref().map_or(Ok(()), |base| self.load(base, &base.beneath))
+    }
+
+    fn load(&mut self, base: &Base, hinted: &[ChunkId]) -> Result<()> {
+        let ids = [hinted, &[base.id]].concat();
+        for (id, bytes) in ids.iter().zip(self.partition.try_chunks(&ids)?) {
+            let undecodable = |_| Error::damaged("a log's table cannot be decoded");
+            match bytes.and_then(|bytes| postcard::from_bytes(&bytes).map_err(undecodable)) {
+                Ok(log) => drop(self.loaded.insert(*id, Rc::new(Table::new(log)))),
+                Err(damage) if *id == base.id => return Err(damage),
+                Err(_) => {}
+            }
+        }
+        Ok(())
     }
 
     /// The same items, with one table fewer beneath them.

@@ -60,7 +60,13 @@ impl Value {
     /// The items in `wanted`, as they are stored.
     pub(crate) fn read(&self, partition: &Partition, wanted: Range<u64>) -> Result<Vec<Item>> {
         match &self.form {
-            Form::Log(log) => Tables::new(partition).read(log.slice(wanted)),
+            Form::Log(log) => {
+                let mut tables = Tables::new(partition);
+                if wanted == (0..log.len()) {
+                    tables.load_all(log)?;
+                }
+                tables.read(log.slice(wanted))
+            }
             Form::Tree(root) => Nodes::new(partition).read(*root, wanted),
         }
     }

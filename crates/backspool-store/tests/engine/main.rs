@@ -3,6 +3,7 @@
 mod catalog;
 mod collection;
 mod copy;
+mod costs;
 mod damage;
 mod faults;
 mod history;

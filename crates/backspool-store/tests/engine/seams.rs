@@ -1,12 +1,18 @@
 //! A real catalog and pack folder, with a hook around every call to either.
 
+use std::cell::Cell;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
-use backspool_store::catalog::{Batch, Catalog, Outcome, Row, Scan};
+use backspool_store::catalog::{Batch, Catalog, Outcome, Row, Scan, Table};
 use backspool_store::packs::{FolderPacks, Lease, PackId, PackStorage, UploadId};
 use backspool_store::{Error, ErrorKind, Options, Result, Store};
+
+thread_local! {
+    /// The largest chunk row that this thread has read through a hooked catalog.
+    pub static LARGEST_CHUNK: Cell<usize> = const { Cell::new(0) };
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Fault {
@@ -60,7 +66,11 @@ impl Catalog for Hooked<Box<dyn Catalog>> {
     }
 
     fn read(&self, scans: &[Scan]) -> Result<Vec<Vec<Row>>> {
-        self.1.around(|_| self.0.read(scans))
+        let answers = self.1.around(|_| self.0.read(scans))?;
+        for row in answers.iter().flatten().filter(|row| row.key.table == Table::Chunks) {
+            LARGEST_CHUNK.update(|largest| largest.max(row.value.len()));
+        }
+        Ok(answers)
     }
 
     fn apply(&self, batch: Arc<Batch>) -> Result<Outcome> {

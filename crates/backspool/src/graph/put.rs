@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::envelope::{self, Envelope, Form, Place};
 use super::{Graph, GraphCheckpoint, Payload, Run, TranscriptWrite, transcript, writes};
 use crate::state::slot_for;
-use crate::{CheckpointKey, Draft, Error, ErrorKind, Item, Result};
+use crate::{Checkpoint, CheckpointKey, Draft, Error, ErrorKind, Item, Result};
 
 /// A value up to this size is repeated in each envelope, where it compresses away.
 const INLINE: usize = 1024;
