@@ -68,7 +68,7 @@ impl Catalog for Hooked<Box<dyn Catalog>> {
     fn read(&self, scans: &[Scan]) -> Result<Vec<Vec<Row>>> {
         let answers = self.1.around(|_| self.0.read(scans))?;
         for row in answers.iter().flatten().filter(|row| row.key.table == Table::Chunks) {
-            LARGEST_CHUNK.update(|largest| largest.max(row.value.len()));
+            LARGEST_CHUNK.set(LARGEST_CHUNK.get().max(row.value.len()));
         }
         Ok(answers)
     }
