@@ -119,6 +119,15 @@ def test_a_write_that_arrives_after_its_result_is_not_stored_again(saver):
     assert saver.store.size() < 1_600_000
 
 
+@pytest.mark.parametrize("text", ["short", "long " * 250, "long " * 25_000], ids=len)
+def test_a_late_write_to_a_channel_that_holds_no_list_is_kept(saver, text):
+    origin = put(saver, {"text": ""})
+    applied = put(saver, {"text": text}, origin, version=2)
+    saver.put_writes(origin, [("text", text)], "task")
+    saver.put(applied, saver.get(applied) | {"id": empty_checkpoint()["id"]}, {}, {})
+    assert saver.get_tuple(origin).pending_writes == [("task", "text", text)]
+
+
 @pytest.mark.parametrize("channel", CHANNELS)
 def test_pruning_and_copying_break_no_channel(saver, backspool, channel):
     app = echo(saver, channel)

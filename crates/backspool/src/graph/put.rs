@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::envelope::{self, Envelope, Form, Place};
 use super::{Graph, GraphCheckpoint, Payload, Run, TranscriptWrite, transcript, writes};
 use crate::state::slot_for;
-use crate::{Checkpoint, CheckpointKey, Draft, Error, ErrorKind, Item, Result};
+use crate::{CheckpointKey, Draft, Error, ErrorKind, Item, Result};
 
 /// A value up to this size is repeated in each envelope, where it compresses away.
 const INLINE: usize = 1024;
@@ -130,8 +130,7 @@ fn fill(
         metadata: new.metadata.clone(),
         channels,
     };
-    let parent = parent.as_ref().map(|parent| &parent.checkpoint);
-    store_envelope(draft, new, parent, stored.insert(envelope))?;
+    store_envelope(draft, new, parent.as_ref(), stored.insert(envelope))?;
     if let Some(earlier) = earlier {
         draft.share(writes::SLOT, earlier.checkpoint.slot(writes::SLOT).value())?;
     }
@@ -145,7 +144,7 @@ fn fill(
 fn store_envelope(
     draft: &mut Draft,
     new: &NewCheckpoint,
-    parent: Option<&Checkpoint>,
+    parent: Option<&GraphCheckpoint>,
     envelope: &Envelope,
 ) -> Result<()> {
     let sealed = writes::seal(draft, new, parent)?;

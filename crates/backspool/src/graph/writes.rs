@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::envelope::Form;
 use super::transcript::without_id;
-use super::{Graph, NewCheckpoint, Payload, Update, decode, encode};
+use super::{Graph, GraphCheckpoint, NewCheckpoint, Payload, Update, decode, encode};
 use crate::state::slot_for;
 use crate::{Attachment, Checkpoint, CheckpointKey, Draft, Error, Item, Result, Sequence, Value};
 
@@ -105,7 +106,7 @@ pub fn read(
 pub fn seal(
     draft: &mut Draft,
     new: &NewCheckpoint,
-    parent: Option<&Checkpoint>,
+    parent: Option<&GraphCheckpoint>,
 ) -> Result<Vec<(Checkpoint, Vec<Item>)>> {
     let namespace = [new.key.namespace.as_bytes(), &[0]].concat();
     let loose =
@@ -153,7 +154,7 @@ pub fn holder(draft: &Draft, key: &CheckpointKey) -> Result<Option<Checkpoint>> 
 fn share(
     draft: &mut Draft,
     new: &NewCheckpoint,
-    parent: Option<&Checkpoint>,
+    parent: Option<&GraphCheckpoint>,
     channel: &str,
     value: Payload,
 ) -> Result<(Sealed, Vec<Value>)> {
@@ -161,6 +162,9 @@ fn share(
     let mut rest = match &value {
         Payload::List(items) => &items[..],
         Payload::Whole(item) => std::slice::from_ref(item),
+    };
+    let has_list = |parent: &&GraphCheckpoint| {
+        parent.envelope.channels.get(channel).is_some_and(|place| place.form == Form::List)
     };
     // The end of the channel's list, or all of it.
     let list = match (new.channels.get(channel).map(|channel| &channel.update), &value) {
@@ -175,8 +179,11 @@ fn share(
             &added
         }
         // The write lost a race with the put that applied it.
-        (Some(Update::Withheld), _) if let Some(parent) = parent => {
-            added = parent.slot(&slot).read(draft.len(&slot).saturating_sub(rest.len())..)?;
+        (Some(Update::Withheld), _) if let Some(parent) = parent.filter(has_list) => {
+            added = parent
+                .checkpoint
+                .slot(&slot)
+                .read(draft.len(&slot).saturating_sub(rest.len())..)?;
             &added
         }
         _ => return Ok((Sealed::Own(value), Vec::new())),
